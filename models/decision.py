@@ -1,0 +1,139 @@
+"""From an ensemble's reading and a policy to verdicts."""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from ..schemas import Action, Reason, Verdict
+from ..schemas.manifest import Ensemble
+from . import ragged
+from .normaliser import Normaliser
+from .policy import Policy, TermHits
+from .reading import Reading, Steps, read
+
+ACTIONS: tuple[Action, ...] = ("pass", "review", "block")
+SCORE_DECIMALS = 4
+# Text is heavily disguised when this many characters of a window are unresolved, and at least this share.
+DISGUISED_CHARACTERS = 3
+DISGUISED_SHARE = 0.1
+
+
+def decide(
+    texts: Sequence[str],
+    reading: Reading,
+    langs: list[str],
+    scenes: list[str | None] | None,
+    keys: Sequence[str],
+    *,
+    normaliser: Normaliser,
+    ensemble: Ensemble,
+    policy: Policy,
+    model: str,
+) -> Steps[list[Verdict]]:
+    thresholds = np.broadcast_to(policy.thresholds(langs, scenes), (len(texts), 2, len(ensemble.labels)))
+    scores, levels, labels = _grade(reading.scores, thresholds)
+    corrected = ragged.to_text(reading.corrected)
+    names = ensemble.labels
+    verdicts = [
+        Verdict(
+            ACTIONS[level],
+            "score",
+            names[label] if level else None,
+            dict(zip(names, row)),  # noqa: B905 - equal by construction, and `strict` slows the hottest loop
+            lang,
+            edits,
+            [],
+            model,
+            policy.stamp,
+            corrected[start:end],
+        )
+        for level, label, row, lang, edits, (start, end) in zip(
+            levels.tolist(),
+            labels.tolist(),
+            scores.tolist(),
+            langs,
+            reading.edits(),
+            pairwise(reading.bounds.tolist()),
+            strict=True,
+        )
+    ]
+    _add_spans(verdicts, reading, levels, labels)
+
+    hits = policy.term_hits(reading)
+    # An allowed term excuses only itself: a flagged text is scored again with it blanked out.
+    if excused := [i for i, hit in hits.items() if hit.allowed and levels[i]]:
+        rest = yield from read([_blank(texts[i], hits[i].allowed) for i in excused], normaliser, ensemble)
+        scores, levels, labels = _grade(np.minimum(rest.scores, reading.scores[excused]), thresholds[excused])
+        for i, row, level, label in zip(excused, scores.tolist(), levels.tolist(), labels.tolist(), strict=True):
+            verdict = verdicts[i]
+            verdict.action, verdict.label, verdict.spans = ACTIONS[level], names[label] if level else None, []
+            verdict.scores = dict(zip(names, row, strict=True))
+        _add_spans([verdicts[i] for i in excused], rest, levels, labels)
+    for i, hit in hits.items():
+        _deny(verdicts[i], hit)
+
+    rules = policy.rules
+    width = np.minimum(np.diff(reading.source.bounds), ensemble.window)
+    for i in np.flatnonzero(reading.unresolved >= np.maximum(DISGUISED_CHARACTERS, DISGUISED_SHARE * width)).tolist():
+        if i not in hits or not hits[i].allowed or _outside(texts[i], hits[i]) >= DISGUISED_CHARACTERS:
+            _raise(verdicts[i], rules.disguised, "disguised", texts[i])
+    if not set(langs) <= set(ensemble.languages):
+        for verdict, text in zip(verdicts, texts, strict=True):
+            if verdict.lang not in ensemble.languages:
+                _raise(verdict, rules.unsupported_language, "unsupported_language", text)
+    if rules.audit_rate:
+        for verdict, key in zip(verdicts, keys, strict=True):
+            if verdict.action == "pass" and policy.audits(key):
+                verdict.action, verdict.reason = "review", "audit"
+    return verdicts
+
+
+def _grade(raw: np.ndarray, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Published scores, each text's index into ACTIONS, and the highest-scoring label that calls for that action."""
+    scores = raw.astype(np.float64).round(SCORE_DECIMALS)
+    levels = np.where(scores >= thresholds[:, 1], 2, scores >= thresholds[:, 0])
+    return scores, levels.max(axis=1), (2 * levels + scores).argmax(axis=1)
+
+
+def _add_spans(verdicts: list[Verdict], reading: Reading, levels: np.ndarray, labels: np.ndarray) -> None:
+    if len(flagged := np.flatnonzero(levels)):
+        for i, span in reading.spans(flagged, labels[flagged]):
+            _append(verdicts[i].spans, span)
+
+
+def _append(spans: list[list[int]], span: list[int]) -> None:
+    """Add a span that starts no earlier than the last, joining the two where they touch."""
+    if spans and span[0] <= spans[-1][1]:
+        spans[-1][1] = max(spans[-1][1], span[1])
+    else:
+        spans.append(span)
+
+
+def _blank(text: str, spans: Iterable[tuple[int, int]]) -> str:
+    characters = list(text)
+    for start, end in spans:
+        characters[start:end] = " " * (end - start)
+    return "".join(characters)
+
+
+def _outside(text: str, hit: TermHits) -> int:
+    return len("".join(_blank(text, hit.allowed).split()))
+
+
+def _deny(verdict: Verdict, hit: TermHits) -> None:
+    if not hit.denied:
+        return
+    strictest = max((deny for _, _, deny in hit.denied), key=lambda deny: ACTIONS.index(deny.action))
+    if ACTIONS.index(strictest.action) >= ACTIONS.index(verdict.action):
+        verdict.action, verdict.reason, verdict.label = strictest.action, "deny_term", strictest.label
+    spans, verdict.spans = sorted(verdict.spans + [[start, end] for start, end, _ in hit.denied]), []
+    for span in spans:
+        _append(verdict.spans, span)
+
+
+def _raise(verdict: Verdict, action: Action, reason: Reason, text: str) -> None:
+    """Apply a rule about the text as a whole, if it is stricter than the verdict so far."""
+    if ACTIONS.index(action) > ACTIONS.index(verdict.action):
+        verdict.action, verdict.reason, verdict.label = action, reason, None
+        verdict.spans = [[0, len(text)]] if text else []

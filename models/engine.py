@@ -1,0 +1,52 @@
+"""What a Moderator needs of an engine, and the engine that runs the graphs in this process."""
+
+import asyncio
+from typing import Protocol, cast
+
+import numpy as np
+
+from ..schemas.errors import InferenceError, RepositoryError
+from .repository import CORRECTED, IDS, STEP_OUTPUTS, Repository
+
+Outputs = dict[str, np.ndarray]
+
+
+class Engine(Protocol):
+    """Runs an ensemble on padded rows of ids. Raises EngineUnavailable or InferenceError."""
+
+    def infer(self, ensemble: str, ids: np.ndarray) -> Outputs: ...
+
+    async def ainfer(self, ensemble: str, ids: np.ndarray) -> Outputs: ...
+
+
+class OnnxEngine:
+    def __init__(self, repository: Repository, threads: int = 1) -> None:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 4  # failures are raised; its log would repeat them
+        options.enable_mem_pattern = False  # it keeps a plan for every input shape, without bound
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        self._sessions = {}
+        for ensemble in repository.manifest.ensembles:
+            for step in STEP_OUTPUTS:
+                path = repository.graph(ensemble.name, step)
+                try:
+                    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+                except Exception as error:  # ONNX Runtime's errors share no narrower base
+                    raise RepositoryError(f"cannot load {path}: {error}") from error
+                self._sessions[ensemble.name, step] = session
+
+    def infer(self, ensemble: str, ids: np.ndarray) -> Outputs:
+        outputs: Outputs = {}
+        for step, names in STEP_OUTPUTS.items():
+            try:
+                results = self._sessions[ensemble, step].run(names, {IDS: outputs.get(CORRECTED, ids)})
+            except Exception as error:
+                raise InferenceError(f"the {step} of {ensemble} failed: {error}") from error
+            outputs.update(zip(names, cast(list[np.ndarray], results), strict=True))
+        return outputs
+
+    async def ainfer(self, ensemble: str, ids: np.ndarray) -> Outputs:
+        return await asyncio.to_thread(self.infer, ensemble, ids)

@@ -1,0 +1,1 @@
+"""Offline work: data sets, disguises, attacks, training, evaluation and export."""

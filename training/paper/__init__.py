@@ -1,0 +1,1 @@
+"""The TextShield paper's experiments, rebuilt on public data."""
