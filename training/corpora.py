@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from . import seed_data
+
 Split = Literal["train", "dev", "test"]
 Labels = tuple[float | None, ...]
 
@@ -142,6 +144,12 @@ def _variant_sms(data: Path) -> Reading:
         yield row["right_data"], UNKNOWN, hash_split(row["right_data"])
 
 
+def _seeds(_: Path) -> Reading:
+    for label, comment in seed_data.comments():
+        text = seed_data.plain(comment)
+        yield text, tuple(float(label == name) for name in LABELS), hash_split(text)
+
+
 SOURCES: dict[str, Callable[[Path], Reading]] = {
     "cold": _cold,
     "chineseharm": _chineseharm,
@@ -154,6 +162,7 @@ SOURCES: dict[str, Callable[[Path], Reading]] = {
     "microblogs": _microblogs,
     "douban": _dev_and_test("douban-traditional"),
     "news": _dev_and_test("thucnews-titles"),
+    "seeds": _seeds,
 }
 
 

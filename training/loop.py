@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 CHECKPOINT_SECONDS = 120
+TABLE_RATE = 4  # beside Muon, embeddings learn this much faster: each row is seen rarely
 
 
 def device() -> torch.device:
@@ -27,6 +28,23 @@ def masked_bce(logits: Tensor, targets: Tensor) -> Tensor:
     return (losses * ~targets.isnan()).sum() / len(targets)
 
 
+def _optimisers(model: nn.Module, rate: float, decay: float, muon: bool) -> list[torch.optim.Optimizer]:
+    parameters = [p for p in model.parameters() if p.requires_grad]
+    if not muon:
+        return [torch.optim.AdamW(parameters, rate, (0.9, 0.98), weight_decay=decay, fused=True)]
+    layers = [layer.weight for layer in model.modules() if isinstance(layer, nn.Linear)]
+    matrices = {p for p in layers if p.requires_grad and min(p.shape) >= 32}
+    tables = {layer.weight for layer in model.modules() if isinstance(layer, nn.Embedding)}
+    groups = [
+        {"params": [p for p in parameters if p in tables], "lr": TABLE_RATE * rate},
+        {"params": [p for p in parameters if p not in matrices and p not in tables]},
+    ]
+    return [
+        torch.optim.AdamW(groups, rate, (0.9, 0.99), weight_decay=0, fused=True),
+        torch.optim.Muon([p for p in parameters if p in matrices], rate, decay, adjust_lr_fn="match_rms_adamw"),
+    ]
+
+
 def fit(
     model: nn.Module,
     loss_at: Callable[[int], Tensor],
@@ -34,35 +52,42 @@ def fit(
     learning_rate: float,
     checkpoint: Path,
     weight_decay: float = 0.01,
+    muon: bool = False,
 ) -> None:
-    """Minimise `loss_at(step)`. An interrupted run goes on from `checkpoint`; a finished one only loads it."""
-    parameters = [p for p in model.parameters() if p.requires_grad]
-    optimiser = torch.optim.AdamW(parameters, learning_rate, (0.9, 0.98), weight_decay=weight_decay, fused=True)
+    """Minimise `loss_at(step)`. An interrupted run goes on from `checkpoint`; a finished one only loads it.
+
+    `muon` trains the linear layers with Muon in place of Adam, which gets a small network further in the same time.
+    """
+    optimisers = _optimisers(model, learning_rate, weight_decay, muon)
+    rates = [group["lr"] for optimiser in optimisers for group in optimiser.param_groups]
     start = 0
     if checkpoint.exists():
         state = torch.load(checkpoint, map_location=device(), weights_only=True)
         model.load_state_dict(state["model"])
         start = state["step"]
-        if start < steps:
-            optimiser.load_state_dict(state["optimiser"])
+        for optimiser, saved_state in zip(optimisers, state["optimisers"], strict=False):
+            optimiser.load_state_dict(saved_state)
+    groups = [group for optimiser in optimisers for group in optimiser.param_groups]
 
     model.train()
     saved, average = time.monotonic(), 0.0
     progress = tqdm(range(start, steps), desc=checkpoint.stem, initial=start, total=steps, mininterval=2)
     for step in progress:
-        for group in optimiser.param_groups:
-            group["lr"] = learning_rate * min((step + 1) / (0.05 * steps), 1, (steps - step) / (0.7 * steps))
+        for group, rate in zip(groups, rates, strict=True):
+            group["lr"] = rate * min((step + 1) / (0.05 * steps), 1, (steps - step) / (0.7 * steps))
         with autocast():
             loss = loss_at(step)
         loss.backward()
-        nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
-        optimiser.step()
-        optimiser.zero_grad()
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
+        for optimiser in optimisers:
+            optimiser.step()
+        model.zero_grad()
         average += (loss.item() - average) / min(step - start + 1, 100)
         progress.set_postfix(loss=f"{average:.4f}", refresh=False)
         done = step + 1 == steps
         if done or time.monotonic() - saved > CHECKPOINT_SECONDS:
-            state = {"model": model.state_dict(), "step": step + 1, "optimiser": {} if done else optimiser.state_dict()}
+            moments = [] if done else [optimiser.state_dict() for optimiser in optimisers]
+            state = {"model": model.state_dict(), "step": step + 1, "optimisers": moments}
             checkpoint.parent.mkdir(parents=True, exist_ok=True)
             torch.save(state, partial := checkpoint.with_suffix(".partial"))
             partial.replace(checkpoint)

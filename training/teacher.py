@@ -7,11 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from tqdm import tqdm
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from .corpora import LABELS, Row, sample
-from .loop import autocast, device, fit, masked_bce
+from .loop import device, fit, masked_bce
 
 MAX_TOKENS = 96
 
@@ -71,23 +70,3 @@ def train_teacher(rows: list[Row], recipe: TeacherRecipe, folder: Path) -> None:
     fit(model, loss, len(batches), recipe.learning_rate, folder.with_suffix(".checkpoint"))
     tokenizer.save_pretrained(folder)
     model.save_pretrained(folder)
-
-
-class Teacher:
-    """A fine-tuned BERT that scores texts."""
-
-    def __init__(self, folder: Path) -> None:
-        self._tokenizer = AutoTokenizer.from_pretrained(folder)
-        self._model = AutoModelForSequenceClassification.from_pretrained(folder).to(device()).eval()
-
-    @torch.no_grad()
-    def scores(self, texts: Sequence[str]) -> np.ndarray:
-        """Probabilities, [texts, labels]."""
-        scores = np.zeros((len(texts), len(LABELS)), np.float32)
-        with autocast():
-            for batch in tqdm(_length_batches(texts, 32), desc="BERT", leave=False, delay=5):
-                inputs = self._tokenizer(
-                    [texts[i] for i in batch], padding=True, truncation=True, max_length=128, return_tensors="pt"
-                )
-                scores[batch] = self._model(**inputs.to(device())).logits.float().sigmoid().cpu().numpy()
-        return scores

@@ -1,0 +1,56 @@
+"""A training recipe: which data, which corrector and which classifier. It is a TOML file."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from ..schemas.errors import InputError, describe
+from .alphabet import AlphabetRecipe
+from .calibration import ThresholdRecipe
+from .teacher import TeacherRecipe
+from .train_classifier import ClassifierRecipe
+from .train_corrector import CorrectorRecipe, NoCorrectorRecipe
+
+FOLDER = Path(__file__).parent / "recipes"
+
+
+class Recipe(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    format_version: Literal[1]
+    name: str = Field(pattern=r"^\w[\w-]*$")
+    without: list[str] = Field([], description="sources that are left out")
+    alphabet: AlphabetRecipe = AlphabetRecipe()
+    window: int = Field(256, ge=8, description="longest row that the networks read at once")
+    dev_rows: int = Field(15_000, description="rows that calibrate the scores and choose the thresholds")
+    thresholds: ThresholdRecipe = ThresholdRecipe()
+    teacher: TeacherRecipe | None = None
+    corrector: Annotated[CorrectorRecipe | NoCorrectorRecipe, Field(discriminator="kind")]
+    classifier: Annotated[ClassifierRecipe, Field(discriminator="kind")]
+
+    @classmethod
+    def load(cls, name: str | Path) -> Self:
+        """A file, or one of the recipes that ship. `extends` names a recipe whose values this one overrides."""
+        try:
+            return cls.model_validate(_read(Path(name)))
+        except ValidationError as error:
+            raise InputError(f"recipe {name}: {describe(error)}") from error
+        except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+            raise InputError(f"recipe {name}: {error}") from error
+        except RecursionError as error:
+            raise InputError(f"recipe {name} extends itself") from error
+
+
+def _read(path: Path) -> dict:
+    if not path.is_file() and not (path := FOLDER / f"{path}.toml").is_file():
+        shipped = ", ".join(sorted(file.stem for file in FOLDER.glob("*.toml")))
+        raise InputError(f"there is no recipe {path.stem}; give a file, or one of: {shipped}")
+    content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    base = _read(Path(content.pop("extends"))) if "extends" in content else {}
+    for key, value in content.items():
+        old = base.get(key)
+        same_kind = isinstance(old, dict) and isinstance(value, dict) and value.get("kind") in (None, old.get("kind"))
+        base[key] = base[key] | value if same_kind else value
+    return base

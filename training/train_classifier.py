@@ -1,0 +1,92 @@
+"""Train the fusion classifier on what the corrector makes of plain and disguised text."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from random import Random
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..models.networks.classifier import Classifier, ClassifierShape
+from ..models.networks.encoder import FEATURE_WIDTH
+from ..models.networks.packing import pack, take, where
+from ..models.normaliser import CHARACTER, UNKNOWN
+from .corpora import LABELS
+from .initialise import start_encoder
+from .lessons import LONGEST, LessonStream
+from .loop import device, fit, masked_bce
+from .run import Run
+
+PRETRAINING_TARGETS = 2500  # only the commonest characters are predicted
+
+
+@dataclass(frozen=True)
+class ClassifierRecipe:
+    kind: Literal["fusion"] = "fusion"
+    shape: ClassifierShape = ClassifierShape()
+    pretraining_steps: int = 0
+    steps: int = 4000
+    batch_rows: int = 128
+    learning_rate: float = 2e-3
+    dropout: float = 0.15
+    disguised_share: float = 0.4
+    uncorrected_share: float = 0.15  # of rows that skip the corrector, which does better on its training texts
+    shares: dict[str, float] = field(default_factory=dict)  # how often each source is drawn
+    trust: dict[str, float] = field(default_factory=dict)  # weight of a source's own label beside the teacher's score
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return LABELS
+
+    def build(self, sizes: tuple[int, int, int]) -> Classifier:
+        return Classifier(sizes, self.shape, len(LABELS))
+
+    def train(self, run: Run, corrector: nn.Module) -> Classifier:
+        torch.manual_seed(0)
+        model = self.build(run.alphabet.tables.sizes)
+        start_encoder(model.encoder, run.alphabet, run.bert)
+        model.to(device())
+        if self.pretraining_steps:
+            _pretrain(model, run, self.pretraining_steps, run.folder / "pretraining.checkpoint")
+        stream = LessonStream(run.materials, run.teacher_scores(), self.shares, self.trust, self.disguised_share)
+        corrector = corrector.to(device()).eval()
+
+        def loss(step: int) -> Tensor:
+            rng = Random(step)
+            drawn, targets = zip(*(stream.draw(rng) for _ in range(self.batch_rows)), strict=True)
+            ids = torch.from_numpy(run.normaliser.rows([pair.written for pair in drawn], LONGEST)).to(device())
+            # The corrector leaves nearly all plain text alone, so only disguised rows are worth its time.
+            rows = [i for i, pair in enumerate(drawn) if pair.written != pair.aim]
+            if rows := [i for i in rows if rng.random() > self.uncorrected_share]:
+                with torch.no_grad():
+                    corrected = corrector(ids[rows])[0][:, : ids.shape[1]]
+                ids[rows] = nn.functional.pad(corrected, (0, 0, 0, ids.shape[1] - corrected.shape[1]))
+            characters = ids[:, :, CHARACTER]
+            characters[(torch.rand_like(characters, dtype=torch.float) < 0.03) & (characters > 0)] = UNKNOWN
+            return masked_bce(model.logits(ids, self.dropout), torch.from_numpy(np.stack(targets)).to(device()))
+
+        fit(model, loss, self.steps, self.learning_rate, run.folder / "classifier.checkpoint", 0.1, muon=True)
+        return model.cpu()
+
+
+def _pretrain(model: Classifier, run: Run, steps: int, checkpoint: Path) -> None:
+    """Guess masked characters in all the training text, as BERT was taught."""
+    texts = run.materials.texts
+    guess = nn.Linear(model.shape.encoder.width, FEATURE_WIDTH).to(device())
+    nn.init.zeros_(guess.weight)
+    tables = run.alphabet.tables
+    known = torch.from_numpy(tables.ids[tables.characters[:PRETRAINING_TARGETS]].astype(np.int64)).to(device())
+
+    def loss(step: int) -> Tensor:
+        rows = run.normaliser.rows(Random(step).choices(texts, k=128), 64)
+        tokens = pack(torch.from_numpy(rows).to(device()))
+        neighbours = tokens.neighbours(model.shape.encoder.hops)
+        truth = tokens.ids[:, CHARACTER].clone()
+        masked = where((torch.rand(len(truth), device=device()) < 0.16) & (truth > UNKNOWN) & (truth < len(known)))
+        tokens.ids[masked] = torch.tensor([UNKNOWN, 0, 0], device=device())
+        logits = guess(take(model.encode(tokens, neighbours), masked)) @ model.encoder.features(known).T
+        return nn.functional.cross_entropy(logits.float(), truth[masked])
+
+    fit(nn.ModuleList([model, guess]), loss, steps, 4e-3, checkpoint, 0.03, muon=True)
