@@ -1,0 +1,191 @@
+"""A Moderator for a process that never stops: it waits out outages, isolates bad comments and follows its files."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import structlog
+
+from ..models import Moderator
+from ..models.repository import MANIFEST, SHIPPED
+from ..models.triton import ModelMissing, TritonEngine
+from ..schemas import Verdict
+from ..schemas.comment import Comment
+from ..schemas.errors import EngineUnavailable, InferenceError, TextShieldError
+from ..schemas.settings import Settings
+from .health import Health
+from .metrics import Metrics
+
+log = structlog.get_logger(__name__)
+
+PROBE = ["你好"]
+RETRY_SECONDS = 0.5
+WATCH_SECONDS = 1.0
+# At start-up, how long a running Triton may take to load a model that was exported just now.
+LOAD_SECONDS = 10
+
+
+@dataclass(slots=True)
+class Failure:
+    """This comment fails on an engine that answers for others."""
+
+    detail: str
+
+
+def _describe(error: Exception) -> str:
+    """Another's message could quote the comment."""
+    return str(error) if isinstance(error, TextShieldError) else type(error).__name__
+
+
+class _Watched:
+    """A file that is read again once it has changed and then held still, so never while it is half written."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+        self._seen = self._used = self._state()
+
+    def _state(self) -> tuple[int, ...] | None:
+        try:
+            status = self._path and self._path.stat()
+        except OSError:
+            return None
+        return status and (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+    def changed(self) -> bool:
+        previous, self._seen = self._seen, self._state()
+        if self._seen != previous or self._seen == self._used:
+            return False
+        self._used = self._seen
+        return True
+
+
+class Judge:
+    def __init__(self, settings: Settings, health: Health, metrics: Metrics) -> None:
+        self._settings, self._health, self._metrics = settings, health, metrics
+        self._triton = TritonEngine.from_settings(settings)
+        self._policy = _Watched(settings.policy)
+        self._manifest = _Watched((settings.model_repo or SHIPPED) / MANIFEST)
+        self._next: Moderator | None = None  # a new model for which the engine does not answer yet
+        self._faults: dict[str, str] = {}
+        self._answered = 0.0
+        self.moderator = self._load()
+
+    def _load(self) -> Moderator:
+        settings = self._settings
+        return Moderator(settings.model_repo, policy=settings.policy, threads=settings.threads, engine=self._triton)
+
+    async def start(self) -> None:
+        """Wait for an absent engine. One that is there and cannot run this model is an error."""
+        deadline = time.monotonic() + LOAD_SECONDS
+        while True:
+            self._health.beat()
+            try:
+                await self.moderator.acheck(PROBE)
+                break
+            except ModelMissing:
+                if time.monotonic() > deadline:
+                    raise
+            except EngineUnavailable as error:
+                self._health.fail("engine", str(error))
+                deadline = time.monotonic() + LOAD_SECONDS
+            await asyncio.sleep(RETRY_SECONDS)
+        self._use(self.moderator)
+        self._health.recover("engine")
+
+    async def judge(self, comments: list[Comment]) -> list[Verdict | Failure]:
+        """A result for each comment. While the engine is away, this waits."""
+        strikes = 0
+        while comments:
+            try:
+                verdicts = await self.moderator.acheck(
+                    [comment.text for comment in comments],
+                    ids=[comment.id for comment in comments],
+                    langs=[comment.lang for comment in comments],
+                    scenes=[comment.scene for comment in comments],
+                )
+            except Exception as error:  # a bug that one comment sets off must not stop the stream either
+                self._health.beat()
+                self._metrics.retries.labels("engine").inc()
+                if isinstance(error, EngineUnavailable):
+                    self._health.fail("engine", str(error))
+                elif await self._probe():
+                    if len(comments) > 1:
+                        half = len(comments) // 2
+                        return await self.judge(comments[:half]) + await self.judge(comments[half:])
+                    # The engine may have come back just before the probe: blame the comment only the second time.
+                    if (strikes := strikes + 1) == 2:
+                        return [Failure(_describe(error))]
+                    continue
+                strikes = 0
+                await asyncio.sleep(RETRY_SECONDS)
+            else:
+                self._note_answer()
+                return list(verdicts)
+        return []
+
+    def _note_answer(self) -> None:
+        self._answered = time.monotonic()
+        self._health.recover("engine")
+
+    async def _probe(self) -> bool:
+        """Triton goes on reporting itself ready after a backend has died. Only a real inference tells."""
+        try:
+            await self.moderator.acheck(PROBE)
+        except (EngineUnavailable, InferenceError) as error:
+            self._health.fail("engine", str(error))
+            return False
+        self._note_answer()
+        return True
+
+    async def watch(self) -> None:
+        """For ever: put a changed policy or model to use, and probe an idle engine."""
+        while True:
+            await asyncio.sleep(WATCH_SECONDS)
+            new_policy = self._policy.changed()
+            if new_policy:
+                await self._reload_policy()
+            if self._manifest.changed() or (new_policy and "model" in self._faults):
+                await self._load_next()
+            if self._next is not None:
+                await self._try_next(self._next)
+            if time.monotonic() - self._answered > WATCH_SECONDS:
+                await self._probe()
+
+    async def _reload_policy(self) -> None:
+        try:
+            self._use(await asyncio.to_thread(self.moderator.with_policy, self._settings.policy))
+            self._report("policy", None)
+        except TextShieldError as error:
+            self._report("policy", error)
+
+    async def _load_next(self) -> None:
+        self._next = None
+        try:
+            self._next = await asyncio.to_thread(self._load)
+        except TextShieldError as error:
+            self._report("model", error)
+
+    async def _try_next(self, moderator: Moderator) -> None:
+        try:
+            await moderator.acheck(PROBE)
+        except TextShieldError as error:
+            self._report("model", error)
+            return
+        self._next = None
+        self._use(moderator)
+        self._report("model", None)
+        self._report("policy", None)  # the new model was loaded with the policy file as it is now
+
+    def _use(self, moderator: Moderator) -> None:
+        self.moderator = moderator
+        self._metrics.serving.info({"model": moderator.model, "policy": moderator.policy})
+        log.info("serving", model=moderator.model, policy=moderator.policy)
+
+    def _report(self, file: str, error: TextShieldError | None) -> None:
+        self._metrics.reload_failing.labels(file).set(error is not None)
+        if error is None:
+            self._faults.pop(file, None)
+        elif self._faults.get(file) != str(error):
+            self._faults[file] = str(error)
+            log.error(f"keeping the old {file}", problem=str(error))
