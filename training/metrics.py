@@ -1,0 +1,119 @@
+"""The measures of the TextShield paper's section 4.5, and 95% intervals for them. Units of text are characters."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from rapidfuzz.distance import Levenshtein
+from sacrebleu.metrics.bleu import BLEU
+from scipy.stats import binomtest, bootstrap
+
+from ..schemas.errors import InputError
+
+RESAMPLES = 1000
+
+
+class Estimate(NamedTuple):
+    """A figure, its 95% interval and its sample size. What a sample is too small to give is None."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+    n: int
+
+    def show(self, decimals: int = 3) -> str:
+        value, low, high = ("–" if number is None else f"{number:.{decimals}f}" for number in self[:3])
+        return value if self.low is None else f"{value} ({low}–{high})"
+
+
+def share(hits: Sequence[bool] | np.ndarray) -> Estimate:
+    """With Wilson's interval."""
+    if not len(hits):
+        return Estimate(None, None, None, 0)
+    test = binomtest(int(np.sum(hits)), len(hits))
+    low, high = test.proportion_ci(method="wilson")
+    return Estimate(float(test.statistic), float(low), float(high), len(hits))
+
+
+def _resampled(rows: np.ndarray, statistic: Callable[[np.ndarray], float]) -> Estimate:
+    """With the percentile bootstrap's interval."""
+    if len(rows) < 2:
+        return Estimate(float(statistic(rows)) if len(rows) else None, None, None, len(rows))
+    low, high = bootstrap(
+        (np.arange(len(rows)),),
+        lambda drawn: statistic(rows[drawn]),
+        n_resamples=RESAMPLES,
+        vectorized=False,
+        method="percentile",
+        rng=np.random.default_rng(0),
+    ).confidence_interval
+    return Estimate(float(statistic(rows)), float(low), float(high), len(rows))
+
+
+def mean(values: Sequence[float] | np.ndarray) -> Estimate:
+    return _resampled(np.asarray(values, float), np.mean)
+
+
+def edit_distance(one: str, other: str) -> int:
+    return Levenshtein.distance(one, other)
+
+
+def jaccard(one: str, other: str) -> float:
+    """Of the two sets of characters."""
+    return len(set(one) & set(other)) / len(union) if (union := set(one + other)) else 1.0
+
+
+def wer(texts: Sequence[str], references: Sequence[str]) -> Estimate:
+    """All edits over all reference characters."""
+    counts = [(edit_distance(text, plain), len(plain)) for text, plain in zip(texts, references, strict=True)]
+    return _resampled(np.array(counts), lambda rows: rows[:, 0].sum() / max(rows[:, 1].sum(), 1))
+
+
+def bleu(texts: Sequence[str], references: Sequence[str]) -> Estimate:
+    """Corpus BLEU-4, from 0 to 1."""
+    scorer = BLEU(tokenize="char", effective_order=True)
+    scores = [scorer.sentence_score(text, [plain]) for text, plain in zip(texts, references, strict=True)]
+
+    def corpus(rows: np.ndarray) -> float:
+        length, reference_length, *counts = rows.sum(0).tolist()
+        return BLEU.compute_bleu(counts[:4], counts[4:], length, reference_length).score / 100
+
+    return _resampled(np.array([[s.sys_len, s.ref_len, *s.counts, *s.totals] for s in scores]), corpus)
+
+
+class SemanticSimilarity:
+    """The cosine of two texts' sentence embeddings. The model loads at first use, and each text is embedded once."""
+
+    MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    MAX_TOKENS, BATCH_TEXTS = 128, 32
+
+    def __init__(self) -> None:
+        self._vectors: dict[str, np.ndarray] = {}
+        self._loaded: tuple | None = None
+
+    def __call__(self, texts: Sequence[str], others: Sequence[str]) -> np.ndarray:
+        new = sorted({*texts, *others} - self._vectors.keys(), key=lambda text: (len(text), text))
+        for start in range(0, len(new), self.BATCH_TEXTS):
+            batch = new[start : start + self.BATCH_TEXTS]
+            self._vectors.update(zip(batch, self._embed(batch), strict=True))
+        return np.array([self._vectors[one] @ self._vectors[other] for one, other in zip(texts, others, strict=True)])
+
+    def _embed(self, texts: list[str]) -> np.ndarray:
+        import torch
+        from transformers import AutoModel, AutoTokenizer
+
+        from .loop import autocast, device
+
+        if self._loaded is None:
+            try:
+                self._loaded = AutoTokenizer.from_pretrained(self.MODEL), AutoModel.from_pretrained(self.MODEL)
+            except OSError as error:
+                raise InputError(f"cannot load {self.MODEL}: {str(error).splitlines()[0]}") from error
+            self._loaded[1].to(device())
+        tokenizer, model = self._loaded
+        inputs = tokenizer(
+            texts, padding=True, pad_to_multiple_of=4, truncation=True, max_length=self.MAX_TOKENS, return_tensors="pt"
+        ).to(device())
+        with torch.no_grad(), autocast():
+            states = model(**inputs).last_hidden_state.float()
+        return torch.nn.functional.normalize((states * inputs["attention_mask"][:, :, None]).sum(1)).cpu().numpy()
