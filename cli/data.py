@@ -20,4 +20,6 @@ def run(settings: Settings, args: argparse.Namespace) -> None:
     print(f"{'source':14}{'train':>8}{'dev':>8}{'test':>8}")
     for source in corpora.SOURCES:
         print(f"{source:14}" + "".join(f"{counts[source, split]:8,}" for split in ("train", "dev", "test")))
-    print(f"Downloaded {fetched} files to {settings.data_dir}. Each set has its own terms, and some are non-commercial.")
+    print(
+        f"Downloaded {fetched} files to {settings.data_dir}. Each set has its own terms, and some are non-commercial."
+    )

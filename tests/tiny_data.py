@@ -37,7 +37,9 @@ def write_tiny_data(folder):
     cloaked = [(seed_data.as_written(text), seed_data.plain(text), label) for label, text in comments if "{" in text]
     rows = [(written, plain, int(label == "abuse")) for written, plain, label in cloaked[:40]]
     files = {
-        **{f"cold/{s}.csv": _table(("TEXT", "label"), mixed(n)) for s, n in (("train", 150), ("dev", 30), ("test", 30))},
+        **{
+            f"cold/{s}.csv": _table(("TEXT", "label"), mixed(n)) for s, n in (("train", 150), ("dev", 30), ("test", 30))
+        },
         "chineseharm-bench/bench.json": json.dumps([{"文本": t, "标签": harm[k]} for k in harm for t in some(k, 70)]),
         "stoneskipping/spam_train.txt": "\n".join(map(" ".join, some("abuse"))),
         "stoneskipping/ham_train.txt": "\n".join(map(" ".join, some("clean"))),
@@ -52,7 +54,9 @@ def write_tiny_data(folder):
         "similar-character/形近字语料库.txt": "\n".join(LOOK_ALIKES),
         "martian-script/简体-火星文词典.txt": "我 \t 莪\n你 \t 伱\n的 \t 哋",
         "martian-script/无意义符号.txt": "★\n◆\n┏",
-        **dict.fromkeys(("lexicon-ldnoobw/zh", "lexicon-konsheng/色情类型.txt", "lexicon-konsheng/广告类型.txt"), "贱人"),
+        **dict.fromkeys(
+            ("lexicon-ldnoobw/zh", "lexicon-konsheng/色情类型.txt", "lexicon-konsheng/广告类型.txt"), "贱人"
+        ),
     }
     for kind in ("homo", "emoji"):
         disguised = [row[::2] for row in rows]

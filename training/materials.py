@@ -19,8 +19,6 @@ class Materials:
     def __init__(self, data: Path, without: Iterable[str] = ()) -> None:
         if not data.is_dir():
             raise InputError(f"there is no data folder at {data}: run `textshield data`, or give --data-dir")
-        if unknown := set(without) - set(corpora.SOURCES):
-            raise InputError(f"unknown source {min(unknown)!r}; the sources are: {', '.join(corpora.SOURCES)}")
         self.data = data
         self.sources = [source for source in corpora.SOURCES if source not in set(without)]
 

@@ -1,8 +1,9 @@
 """What TextShield is compared with: BERT as one would deploy it on a CPU, and a character n-gram linear model."""
 
+import json
 import tempfile
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +15,11 @@ from tqdm import tqdm
 from .corpora import LABELS, Row
 
 BERT = "google-bert/bert-base-chinese"
-BATCH_TOKENS = 512  # the quickest on one core, of 128 to 4,096
+BATCH_TOKENS = 512
 MAX_TOKENS = 128
+SCORED_AT_ONCE = 2000
+
+Scorer = Callable[[Sequence[str]], np.ndarray]  # [texts, LABELS]
 
 
 def quantise_bert(model: str | Path, folder: Path) -> None:
@@ -71,7 +75,7 @@ class Int8Bert:
 
     def scores(self, texts: Sequence[str]) -> np.ndarray:
         """Probabilities, [texts, labels]."""
-        tokens = [self._tokenizer.encode(text).ids for text in texts]
+        tokens = [encoding.ids for encoding in self._tokenizer.encode_batch(list(texts))]
         order = sorted(range(len(texts)), key=lambda i: -len(tokens[i]))
         logits, start = [], 0
         with tqdm(total=len(order), desc="BERT", leave=False, delay=20, mininterval=2) as progress:
@@ -83,6 +87,26 @@ class Int8Bert:
                 start += len(batch)
                 progress.update(len(batch))
         return expit(np.concatenate(logits))[np.argsort(order)] if logits else np.zeros((0, len(LABELS)))
+
+
+def remembering(scores: Scorer, file: Path) -> Scorer:
+    """Keep a slow model's scores in a file, so that no text is scored twice and a stopped run goes on."""
+    known: dict[str, np.ndarray] = {}
+    if file.exists():
+        with np.load(file) as saved:
+            known.update(zip(json.loads(saved["texts"].tobytes()), saved["scores"], strict=True))
+
+    def remembered(texts: Sequence[str]) -> np.ndarray:
+        missing = [text for text in dict.fromkeys(texts) if text not in known]
+        for start in tqdm(range(0, len(missing), SCORED_AT_ONCE), desc="BERT", leave=False, delay=5):
+            part = missing[start : start + SCORED_AT_ONCE]
+            known.update(zip(part, scores(part), strict=True))
+            listed = np.frombuffer(json.dumps(list(known)).encode(), np.uint8)
+            np.savez(partial := file.with_suffix(".partial.npz"), texts=listed, scores=list(known.values()))
+            partial.replace(file)
+        return np.array([known[text] for text in texts]).reshape(-1, len(LABELS))
+
+    return remembered
 
 
 class Ngrams:

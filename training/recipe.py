@@ -4,11 +4,14 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from ..schemas.errors import InputError, describe
 from .alphabet import AlphabetRecipe
 from .calibration import ThresholdRecipe
+from .corpora import SOURCES
+from .paper.train_classifier import PaperClassifierRecipe
+from .paper.train_nmt import NmtRecipe
 from .teacher import TeacherRecipe
 from .train_classifier import ClassifierRecipe
 from .train_corrector import CorrectorRecipe, NoCorrectorRecipe
@@ -27,8 +30,17 @@ class Recipe(BaseModel):
     dev_rows: int = Field(15_000, description="rows that calibrate the scores and choose the thresholds")
     thresholds: ThresholdRecipe = ThresholdRecipe()
     teacher: TeacherRecipe | None = None
-    corrector: Annotated[CorrectorRecipe | NoCorrectorRecipe, Field(discriminator="kind")]
-    classifier: Annotated[ClassifierRecipe, Field(discriminator="kind")]
+    corrector: Annotated[CorrectorRecipe | NmtRecipe | NoCorrectorRecipe, Field(discriminator="kind")]
+    classifier: Annotated[ClassifierRecipe | PaperClassifierRecipe, Field(discriminator="kind")]
+
+    @model_validator(mode="after")
+    def _check_sources(self) -> Self:
+        named = {*self.without, *getattr(self.corrector, "shares", ()), *getattr(self.classifier, "shares", ())}
+        if self.teacher:
+            named |= {*self.teacher.rows, *self.teacher.labelled}
+        if unknown := named - {*SOURCES, "fragments", "terms"}:
+            raise ValueError(f"unknown source {min(unknown)!r}; the sources are: {', '.join(SOURCES)}")
+        return self
 
     @classmethod
     def load(cls, name: str | Path) -> Self:

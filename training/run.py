@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from ..models.networks.encoder import GLYPH_WIDTH
 from ..models.normaliser import Normaliser
@@ -13,10 +12,8 @@ from . import alphabet, glyphs
 from .alphabet import Alphabet, AlphabetRecipe
 from .lessons import transfer_texts
 from .materials import Materials
-from .peers import Int8Bert, quantise_bert
-from .teacher import TeacherRecipe, train_teacher
-
-SCORED_AT_ONCE = 2000
+from .peers import Int8Bert, quantise_bert, remembering
+from .teacher import MAX_TOKENS, TeacherRecipe, train_teacher
 
 
 class Run:
@@ -43,20 +40,10 @@ class Run:
         """By source and text. Empty for a recipe without a teacher."""
         if self._teacher is None:
             return {}
-        folder, file = self.folder / "teacher", self.folder / "teacher-scores.npz"
+        folder = self.folder / "teacher"
+        train_teacher(self.materials.rows, self._teacher, folder)
+        quantise_bert(folder, folder)
+        teacher = Int8Bert(folder, torch.get_num_threads(), MAX_TOKENS)
+        scores = remembering(teacher.scores, self.folder / "transfer.npz")
         wanted = transfer_texts(self.materials, self._teacher.labelled)
-        known: dict[str, np.ndarray] = {}
-        if file.exists():
-            with np.load(file) as saved:
-                known = dict(zip(saved["texts"].tobytes().decode().split("\0"), saved["scores"], strict=True))
-        if missing := [text for texts in wanted.values() for text in texts if text not in known]:
-            train_teacher(self.materials.rows, self._teacher, folder)
-            quantise_bert(folder, folder)
-            teacher = Int8Bert(folder, torch.get_num_threads(), max_tokens=96)
-            for start in tqdm(range(0, len(missing), SCORED_AT_ONCE), desc="teacher's scores"):
-                part = missing[start : start + SCORED_AT_ONCE]
-                known.update(zip(part, teacher.scores(part), strict=True))
-                texts = np.frombuffer("\0".join(known).encode(), np.uint8)
-                np.savez(partial := file.with_suffix(".partial.npz"), texts=texts, scores=list(known.values()))
-                partial.replace(file)
-        return {source: {text: known[text] for text in texts} for source, texts in wanted.items()}
+        return {source: dict(zip(texts, scores(texts), strict=True)) for source, texts in wanted.items()}

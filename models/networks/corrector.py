@@ -26,7 +26,7 @@ PROPOSE = 0.15  # the speller runs where a replacement is at least this likely
 
 @dataclass(frozen=True)
 class CorrectorShape:
-    encoder: EncoderShape = EncoderShape(hops=(1, 0, 2, 1))
+    encoder: EncoderShape = EncoderShape(hops=(1, 0, 2, 1, 0))
     written: int = 3840  # it writes only the first character ids
     speller_width: int = 384
     pair_buckets: int = 1_299_709
