@@ -3,6 +3,7 @@
 import asyncio
 import time
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 import structlog
@@ -22,6 +23,7 @@ log = structlog.get_logger(__name__)
 PROBE = ["你好"]
 RETRY_SECONDS = 0.5
 WATCH_SECONDS = 1.0
+RELOAD_TURNS = 5
 # At start-up, how long a running Triton may take to load a model that was exported just now.
 LOAD_SECONDS = 10
 
@@ -140,12 +142,13 @@ class Judge:
 
     async def watch(self) -> None:
         """For ever: put a changed policy or model to use, and probe an idle engine."""
-        while True:
+        for turn in count():
             await asyncio.sleep(WATCH_SECONDS)
-            new_policy = self._policy.changed()
-            if new_policy:
+            if new_policy := self._policy.changed():
                 await self._reload_policy()
-            if self._manifest.changed() or (new_policy and "model" in self._faults):
+            # A model that would not load is tried again: its files may have been on their way.
+            again = "model" in self._faults and (new_policy or (self._next is None and turn % RELOAD_TURNS == 0))
+            if self._manifest.changed() or again:
                 await self._load_next()
             if self._next is not None:
                 await self._try_next(self._next)

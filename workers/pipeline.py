@@ -120,7 +120,7 @@ class Pipeline:
         return Output(self._settings.dead_letter_topic, key.encode(), encode(letter), self._headers(case), case)
 
     def _replace(self, refused: Output, why: str) -> list[Output]:
-        """Something smaller for an output that the broker refuses. If the smallest is refused, the topic is at fault."""
+        """Something smaller for a refused output. If even the smallest is refused, the topic is at fault."""
         settings, case = self._settings, refused.origin
         was_bare, case.bare = case.bare, True
         fault: tuple[Cause, str] = "output_refused", f"{refused.topic} refused {len(refused.value)} bytes: {why}"

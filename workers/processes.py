@@ -7,7 +7,7 @@ import socket
 import subprocess
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -84,7 +84,7 @@ class Child:
         self.name, self.log = name, log
         # Where util-linux is installed, the kernel stops the child even if we are killed outright.
         guard = [setpriv, "--pdeathsig", "TERM"] if (setpriv := shutil.which("setpriv")) else []
-        with pinned(cores), log.open("wb") if log else suppress() as output:
+        with pinned(cores), log.open("wb") if log else nullcontext() as output:
             self.process = subprocess.Popen(
                 [*guard, *command],
                 stdin=subprocess.DEVNULL,
@@ -131,9 +131,11 @@ class Child:
         self.signal(signal.SIGKILL)
         self.process.wait()
 
+    def descendants(self) -> list[psutil.Process]:
+        return psutil.Process(self.process.pid).children(recursive=True)
+
     def _tree(self) -> list[psutil.Process]:
-        root = psutil.Process(self.process.pid)
-        return [root, *root.children(recursive=True)]
+        return [psutil.Process(self.process.pid), *self.descendants()]
 
     def cpu_seconds(self) -> float:
         """User and system time so far, with that of its running children."""

@@ -4,24 +4,33 @@ import json
 import os
 import sys
 import tempfile
+import uuid
 from collections.abc import Collection, Sequence
+from concurrent import futures
 from contextlib import ExitStack
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import Any, Self
 
 from confluent_kafka import Producer
+from confluent_kafka.admin import AdminClient
+from confluent_kafka.cimpl import NewTopic
 from prometheus_client.parser import text_string_to_metric_families
 from pydantic import SecretStr
 
 from ..schemas.settings import Settings
 from .cluster import output_topics
 from .local_triton import LocalTriton
-from .processes import LOOPBACK, Child
-from .traffic import Traffic
+from .processes import LOOPBACK, Child, wait_for
+from .traffic import Traffic, librdkafka_options
 
 # Settings that describe the model, and so are kept when a stack replaces the user's cluster with its own.
 MODEL_SETTINGS = ("model_repo", "policy", "threads", "cache_dir", "batch_size")
+CLUSTER_SETTINGS = (
+    *("broker", "kafka_tls", "kafka_ca", "kafka_cert", "kafka_key"),
+    *("sasl_mechanism", "sasl_username", "sasl_password"),
+)
+PARTITIONS = 4  # the embedded broker's fixed number
 COMMAND = [sys.executable, "-P", "-c", "import sys; from textshield.cli import main; sys.exit(main())"]
 
 
@@ -38,7 +47,6 @@ class EmbeddedBroker:
         self.address = f"{broker.host}:{broker.port}"
 
     def create_topic(self, name: str) -> None:
-        """With four partitions."""
         self._owner.list_topics(name, timeout=30)
 
     def close(self) -> None:
@@ -66,6 +74,10 @@ class WorkerProcess(Child):
         """Its log lines for one event."""
         lines = [json.loads(line) for line in self.output().split("\n")[:-1] if line.startswith("{")]
         return [line for line in lines if line["event"] == name]
+
+    def partitions(self) -> set[str]:
+        """Its latest assignment."""
+        return {partition for event in self.events("assigned")[-1:] for partition in event["partitions"]}
 
     def get(self, path: str) -> tuple[int, str]:
         """The status and body of one of its HTTP endpoints; status 0 when it does not answer."""
@@ -104,18 +116,57 @@ class Stack(ExitStack):
         super().__init__()
         self.settings = settings
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="textshield-")))
+        self.admin: AdminClient | None = None  # the embedded broker has no admin API
         self._logs = 0
 
     @classmethod
     def embedded(cls, settings: Settings, **changes: Any) -> Self:
         """On a new embedded broker. Of `settings` only the model's count, so no real cluster is ever touched."""
         broker = EmbeddedBroker()
-        kept = {name: getattr(settings, name) for name in MODEL_SETTINGS}
-        stack = cls(Settings.model_construct(**kept | {"broker": [broker.address], "grpc_port": 0} | changes))
+        stack = cls._new(settings, MODEL_SETTINGS, {"broker": [broker.address]} | changes)
         stack.callback(broker.close)
-        for topic in (*stack.settings.topics, *output_topics(stack.settings)):
+        for topic in stack.topics:
             broker.create_topic(topic)
         return stack
+
+    @classmethod
+    def on_cluster(cls, settings: Settings, **changes: Any) -> Self:
+        """On the cluster that `settings` name, with a new group and new topics, which are deleted afterwards."""
+        stack = cls._new(settings, MODEL_SETTINGS + CLUSTER_SETTINGS, changes)
+        own, prefix = stack.settings, f"textshield-test-{uuid.uuid4().hex[:8]}"
+        own.group, own.topics = prefix, [f"{prefix}-{topic}" for topic in own.topics]
+        own.verdict_topic, own.review_topic, own.dead_letter_topic = (f"{prefix}-{t}" for t in output_topics(own))
+        admin = stack.admin = AdminClient(librdkafka_options(own))
+        topics = stack.topics
+        stack.callback(lambda: futures.wait(admin.delete_topics(topics).values(), 30))
+        for creation in admin.create_topics([NewTopic(topic, PARTITIONS) for topic in topics]).values():
+            creation.result()
+        wait_for(lambda: admin.list_topics(timeout=30).topics.keys() >= set(topics), "the new topics")
+        return stack
+
+    @classmethod
+    def _new(cls, settings: Settings, kept: Sequence[str], changes: dict[str, Any]) -> Self:
+        values: dict[str, Any] = {name: getattr(settings, name) for name in kept} | {"grpc_port": 0} | changes
+        return cls(Settings.model_construct(**values))  # the constructor would read the environment again
+
+    @property
+    def topics(self) -> list[str]:
+        return [*self.settings.topics, *output_topics(self.settings)]
+
+    def wait_balanced(self, workers: Sequence[WorkerProcess]) -> None:
+        """Until these workers are ready and share all the partitions evenly."""
+
+        def balanced() -> bool:
+            for worker in workers:
+                worker.check()
+            shares = [worker.partitions() for worker in workers]
+            total = PARTITIONS * len(self.settings.topics)
+            even = max(map(len, shares)) - min(map(len, shares)) <= 1
+            return even and sum(map(len, shares)) == len(set().union(*shares)) == total
+
+        wait_for(
+            lambda: balanced() and all(worker.ready() for worker in workers), "the workers to share the partitions"
+        )
 
     def _log(self) -> Path:
         self._logs += 1

@@ -1,0 +1,57 @@
+"""Fixtures for tests that run real workers. `TEXTSHIELD_TEST_BROKER` moves them from the embedded broker to a cluster."""
+
+import os
+import shutil
+from contextlib import ExitStack
+
+import pytest
+from textshield.models import Moderator
+from textshield.models.repository import SHIPPED
+from textshield.schemas.settings import Settings
+from textshield.workers import local_triton
+from textshield.workers.stack import Stack
+
+
+@pytest.fixture
+def open_stack():
+    """Opens stacks with changed settings. The logs of their processes are shown when a test fails."""
+    cluster = os.environ.get("TEXTSHIELD_TEST_BROKER")
+    with ExitStack() as exits:
+
+        def open_stack(**changes):
+            settings = Settings(broker=cluster or [], model_repo=None, policy=None)
+            start = Stack.on_cluster if cluster else Stack.embedded
+            # Kafka's shortest session by default.
+            stack = exits.enter_context(start(settings, **{"session_timeout": 6, "fetch_wait": 0.05} | changes))
+            exits.callback(lambda: [print(log.read_text()[-6000:]) for log in sorted(stack.folder.glob("*.log"))])
+            return stack
+
+        yield open_stack
+
+
+@pytest.fixture
+def stack(open_stack):
+    return open_stack()
+
+
+@pytest.fixture
+def real_kafka():
+    if not os.environ.get("TEXTSHIELD_TEST_BROKER"):
+        pytest.skip("the embedded broker cannot do this: set TEXTSHIELD_TEST_BROKER")
+
+
+@pytest.fixture
+def real_triton():
+    if reason := local_triton.unsupported():
+        pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """The shipped model in this process: what every worker must agree with."""
+    return Moderator()
+
+
+@pytest.fixture
+def repo_copy(tmp_path):
+    return shutil.copytree(SHIPPED, tmp_path / "repo", ignore=shutil.ignore_patterns("*.safetensors"))
