@@ -76,11 +76,12 @@ class PairStream:
         pools = {source: [row.text for row in materials.select(source, "train")] for source in recipe.shares}
         self._pools = [(source, pool) for source, pool in pools.items() if pool]
         self._weights = list(accumulate(recipe.shares[source] for source, _ in self._pools))
+        self._real = [pair for pair in materials.real_pairs if pair.plain != pair.text]
 
     def draw(self, rng: Random) -> Pair:
         materials = self._materials
-        if rng.random() < self._recipe.real_share:
-            return rng.choice(materials.real_pairs)
+        if self._real and rng.random() < self._recipe.real_share:
+            return rng.choice(self._real)
         source, pool = rng.choices(self._pools, cum_weights=self._weights)[0]
         text = rng.choice(pool)
         if source == "seeds" and rng.random() < 0.4:

@@ -17,7 +17,11 @@ def where(mask: Tensor) -> Tensor:
 
 
 def take(values: Tensor, index: Tensor) -> Tensor:
-    """`values[index]`, with a gradient that is several times quicker on a CPU."""
+    """`values[index]`, in the form that a CPU does quickest: in ONNX Runtime, or for the gradient."""
+    if torch.jit.is_tracing():  # pyright: ignore[reportPrivateImportUsage]
+        if values.dim() > 1:
+            return values[index]
+        return values.gather(0, index) if index.dim() == 1 else values.gather(0, index.flatten()).view_as(index)
     if not values.requires_grad:
         return values[index]
     return values.index_select(0, index.flatten()).reshape(*index.shape, *values.shape[1:])

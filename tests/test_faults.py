@@ -1,0 +1,224 @@
+"""Break a running worker, its broker or its engine, and count the ids that go in and come out."""
+
+import signal
+import time
+
+import pytest
+from rig import HARMLESS, TEXTS, StrictBroker, Topics, add_version, alter_ids
+from textshield.models import Moderator
+from textshield.models.repository import Repository, activate
+from textshield.workers.chunks import IN_FLIGHT
+from textshield.workers.ledger import Ledger
+from textshield.workers.processes import free_port, wait_for
+from textshield.workers.stack import COMMAND
+
+RATE = 300
+BATCH = 50
+
+
+@pytest.fixture
+def stack(open_stack):
+    return open_stack(batch_size=BATCH)
+
+
+def flow(stack, rate=RATE, **options):
+    return stack.enter_context(Ledger(stack.traffic(), TEXTS, rate, **options))
+
+
+def warm(ledger):
+    """Let traffic run, and return the number below which all is committed."""
+    ledger.wait_for_more(100)
+    committed = ledger.checkpoint()
+    ledger.wait_for_more(20)
+    return committed
+
+
+def assert_sound(ledger, reference, committed=0, repeats=0):
+    """Nothing lost, misjudged or dead-lettered; only uncommitted comments repeated, at most once for each fault."""
+    ledger.wait_for_more(100)
+    ledger.finish()
+    assert (ledger.lost, ledger.wrong(reference), ledger.dead_letters) == (0, 0, 0)
+    assert all(number >= committed and count <= repeats for number, count in ledger.repeated.items())
+
+
+def assert_stops_in_time(worker):
+    start = time.monotonic()
+    assert worker.stop() == 0
+    assert time.monotonic() - start < 10
+
+
+def test_kill_9_between_judging_and_the_brokers_acknowledgement(stack, reference):
+    broker, ledger = StrictBroker(stack), flow(stack)
+    worker = stack.worker(broker=broker.addresses)
+    committed = warm(ledger)
+    broker.swallowing = True
+    wait_for(lambda: broker.swallowed and worker.metric("textshield_lag") > 3 * BATCH, "a backlog")
+    worker.kill()
+    stack.worker()
+    assert_sound(ledger, reference, committed, repeats=1)
+
+
+def test_kill_9_under_a_backlog_repeats_little(stack, reference):
+    ledger = flow(stack, rate=1e9, limit=8000)
+    worker = stack.worker()
+    ledger.wait_for_more(2000)
+    worker.kill()
+    uncommitted = stack.traffic().uncommitted()
+    assert 0 < uncommitted < 8000
+    stack.worker()
+    ledger.wait_for_more(8000)
+    assert_sound(ledger, reference, repeats=1)
+    assert len(ledger.repeated) <= uncommitted
+
+
+def test_sigterm_under_a_backlog_drains_and_repeats_nothing(stack, reference):
+    ledger = flow(stack, rate=1e9, limit=8000)
+    worker = stack.worker()
+    ledger.wait_for_more(1000)
+    assert_stops_in_time(worker)
+    assert stack.traffic().uncommitted() > 0
+    stack.worker()
+    assert_sound(ledger, reference)
+
+
+def test_one_to_three_to_one_workers(stack, reference):
+    ledger, first = flow(stack), stack.worker()
+    committed = warm(ledger)
+    others = [stack.worker(), stack.worker()]
+    stack.wait_balanced([first, *others])
+    for worker in others:
+        worker.wait_for(lambda worker=worker: worker.metric("textshield_verdicts_total"), "a share of the work")
+    for worker in others:
+        worker.process.terminate()
+    stack.wait_balanced([first])
+    # The embedded broker refuses commits during a rebalance; Kafka takes them, so only racing exits repeat there.
+    assert_sound(ledger, reference, committed, repeats=2)
+
+
+def test_a_frozen_worker_wakes_after_losing_its_partitions(stack, reference):
+    ledger, workers = flow(stack), [stack.worker(), stack.worker()]
+    stack.wait_balanced(workers)
+    committed = warm(ledger)
+    workers[0].signal(signal.SIGSTOP)
+    stack.wait_balanced(workers[1:])
+    ledger.checkpoint()
+    workers[0].signal(signal.SIGCONT)
+    stack.wait_balanced(workers)
+    assert_sound(ledger, reference, committed, repeats=2)
+
+
+def test_the_broker_is_unreachable_for_longer_than_every_timeout(stack, reference):
+    broker, ledger = StrictBroker(stack), flow(stack)
+    worker = stack.worker(broker=broker.addresses, broker_timeout=8)
+    committed = warm(ledger)
+    broker.swallowing = True
+    wait_for(lambda: broker.swallowed, "a write to be under way")
+    broker.cut()
+    broker.swallowing = False
+    worker.wait_for(lambda: worker.metric("textshield_retries_total", target="broker") >= 2, "retries")
+    assert (worker.get("/readyz")[0], worker.get("/healthz")[0]) == (503, 200)
+    broker.mend()
+    worker.wait_ready()
+    assert_sound(ledger, reference, committed, repeats=2)
+
+    broker.cut()
+    worker.wait_for(lambda: not worker.ready(), "an idle worker to notice")
+    assert_stops_in_time(worker)
+
+
+def test_triton_absent_at_start_then_frozen_then_killed_and_restarted(real_triton, stack, reference):
+    port = free_port()
+    stack.settings.grpc_port = port
+    ledger, worker = flow(stack), stack.worker(triton=f"127.0.0.1:{port}", triton_timeout=3)
+
+    def assert_waits():
+        worker.wait_for(lambda: "is unavailable" in worker.get("/readyz")[1], "the worker to notice")
+        sent = ledger.sent
+        wait_for(lambda: ledger.sent > sent + 10 * BATCH, "a backlog")
+        assert (worker.get("/readyz")[0], worker.get("/healthz")[0]) == (503, 200)
+        assert len(ledger.verdicts) <= sent
+
+    assert_waits()
+    assert not worker.partitions()
+    triton = stack.triton()
+    committed = warm(ledger)
+
+    triton.signal(signal.SIGSTOP)
+    assert_waits()
+    worker.wait_for(lambda: worker.metric("textshield_lag") > (IN_FLIGHT + 1) * BATCH, "the lag to show")
+    triton.signal(signal.SIGCONT)
+    worker.wait_ready()
+    ledger.checkpoint()
+
+    triton.kill()
+    assert_waits()
+    triton = stack.triton()
+    ledger.checkpoint()
+
+    assert triton.stop() == 0
+    assert_waits()
+    triton = stack.triton()
+    assert_sound(ledger, reference, committed)
+    assert worker.metric("textshield_batch_size_bucket", le="64.0") == worker.metric("textshield_batch_size_count")
+
+    triton.signal(signal.SIGSTOP)
+    topics = Topics(stack)
+    topics.write({"id": "held", "text": HARMLESS})
+    worker.wait_for(lambda: worker.metric("textshield_lag"), "the comment to be held")
+    assert_stops_in_time(worker)
+    assert topics.traffic.uncommitted() == 1
+
+
+def test_a_triton_whose_backend_died_is_an_outage_not_a_flood_of_dead_letters(real_triton, stack, reference):
+    triton = stack.triton()
+    ledger, worker = flow(stack), stack.worker(triton_timeout=3)
+    committed = warm(ledger)
+    for backend in triton.descendants():
+        backend.kill()
+    worker.wait_for(lambda: worker.metric("textshield_retries_total", target="engine") >= 4, "retries")
+    assert not worker.ready()
+    triton.kill()
+    stack.triton()
+    assert_sound(ledger, reference, committed)
+
+
+@pytest.mark.parametrize("engine", ["triton", "in process"])
+def test_a_model_version_rolls_forward_and_back_under_traffic(engine, request, open_stack, repo_copy, tmp_path):
+    # The new version reads one character as another, so a verdict shows whose tables were used.
+    old, staging = Repository.open(repo_copy).manifest.version, tmp_path / "staging" / "repo"
+    staging.mkdir(parents=True)
+    add_version(repo_copy, staging, "next")
+    activate(staging, "next")
+    alter_ids(staging, "next", "贱", lambda ids: ids[ord("好")])
+    moderators = {old: Moderator(repo_copy), "next": Moderator(staging)}
+    stack = open_stack(model_repo=repo_copy)
+    if engine == "triton":
+        request.getfixturevalue("real_triton")
+        stack.triton()
+    ledger, worker = flow(stack), stack.worker()
+    warm(ledger)
+
+    # The manifest comes first, as when files reach a worker before they reach its engine.
+    (repo_copy / "manifest.json").write_bytes((staging / "manifest.json").read_bytes())
+    worker.wait_for(lambda: worker.metric("textshield_reload_failing", file="model"), "the missing model to be noticed")
+    ledger.wait_for_more(20)
+    add_version(staging, repo_copy, "next")
+    worker.wait_for(lambda: ledger.models["next"] > 100, "the new version")
+    assert not worker.metric("textshield_reload_failing")
+    activate(repo_copy, old)
+    before = ledger.models[old]
+    worker.wait_for(lambda: ledger.models[old] > before + 100, "the old version")
+    ledger.finish()
+
+    assert (ledger.lost, ledger.dead_letters, ledger.repeated) == (0, 0, {})
+    assert ledger.wrong(*moderators.values()) == 0
+    assert moderators[old].check(TEXTS)[4].scores != moderators["next"].check(TEXTS)[4].scores
+
+
+def test_liveness_fails_when_the_agent_hangs(stack):
+    hang = "import asyncio, textshield.workers.judge as j; j.Judge.judge = lambda *_: asyncio.Future(); "
+    worker = stack.worker(command=[*COMMAND[:-1], hang + COMMAND[-1]], stall_timeout=3)
+    worker.wait_ready()
+    worker.wait_for(lambda: worker.get("/healthz")[0] == 200, "an idle worker to be alive")
+    Topics(stack).write({"id": 1, "text": HARMLESS})
+    worker.wait_for(lambda: worker.get("/healthz")[0] == 503, "liveness to fail")
