@@ -28,6 +28,30 @@ def masked_bce(logits: Tensor, targets: Tensor) -> Tensor:
     return (losses * ~targets.isnan()).sum() / len(targets)
 
 
+class _Muon(torch.optim.Optimizer):
+    """Momentum, orthogonalised. torch's own always does that in bf16, six times slower where bf16 is emulated."""
+
+    def __init__(self, matrices: list[nn.Parameter], rate: float, decay: float) -> None:
+        super().__init__(matrices, {"lr": rate, "decay": decay})
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # pyright: ignore[reportIncompatibleMethodOverride]
+        (group,) = self.param_groups
+        for weight in group["params"]:
+            if weight.grad is None:
+                continue
+            momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight)).lerp_(weight.grad, 0.05)
+            tall = weight.shape[0] > weight.shape[1]
+            update = weight.grad.lerp(momentum, 0.95)
+            update = (update.T if tall else update) / update.norm().clamp(min=1e-7)
+            with autocast():
+                for _ in range(5):  # Newton-Schulz steps, which bring every singular value near 1
+                    gram = update @ update.T
+                    update = update.addmm(gram.addmm(gram, gram, beta=-4.775, alpha=2.0315), update, beta=3.4445)
+            weight.mul_(1 - group["lr"] * group["decay"])
+            weight.sub_(update.T if tall else update, alpha=group["lr"] * 0.2 * max(weight.shape) ** 0.5)
+
+
 def _optimisers(model: nn.Module, rate: float, decay: float, muon: bool) -> list[torch.optim.Optimizer]:
     parameters = [p for p in model.parameters() if p.requires_grad]
     if not muon:
@@ -41,7 +65,7 @@ def _optimisers(model: nn.Module, rate: float, decay: float, muon: bool) -> list
     ]
     return [
         torch.optim.AdamW(groups, rate, (0.9, 0.99), weight_decay=0, fused=True),
-        torch.optim.Muon([p for p in parameters if p in matrices], rate, decay, adjust_lr_fn="match_rms_adamw"),
+        _Muon([p for p in parameters if p in matrices], rate, decay),
     ]
 
 

@@ -12,15 +12,15 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 from .corpora import LABELS, Row, sample
 from .loop import device, fit, masked_bce
 
-MAX_TOKENS = 96
+MAX_TOKENS = 80
 
 
 @dataclass(frozen=True)
 class TeacherRecipe:
     model: str = "google-bert/bert-base-chinese"
-    frozen_layers: int = 5
-    learning_rate: float = 6e-5
-    batch_rows: int = 32
+    frozen_layers: int = 7
+    learning_rate: float = 8e-5
+    batch_rows: int = 24
     rows: dict[str, int] = field(default_factory=dict)  # training rows drawn from each source
     labelled: dict[str, int] = field(default_factory=dict)  # rows of each source that it scores for the student
 
