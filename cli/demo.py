@@ -1,5 +1,6 @@
 """`textshield demo`: the whole path, from Kafka through Triton to Kafka, on sample comments."""
 
+import json
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
@@ -70,7 +71,12 @@ def run(settings: Settings, args: Namespace) -> None:
             with suppress(KeyboardInterrupt):
                 while True:
                     for value in receive():
-                        print(value.decode(), flush=True)
+                        print(_inert(value.decode()), flush=True)
+
+
+def _inert(record: str) -> str:
+    """The same JSON, with escapes for the characters of an id that could steer a terminal."""
+    return "".join(character if character.isprintable() else json.dumps(character)[1:-1] for character in record)
 
 
 def _say(message: str) -> None:

@@ -1,12 +1,13 @@
-"""Fixtures for tests that run real workers. `TEXTSHIELD_TEST_BROKER` moves them from the embedded broker to a cluster."""
+"""Fixtures for tests of real workers. `TEXTSHIELD_TEST_BROKER` moves them from the embedded broker to a cluster."""
 
 import os
 import shutil
 from contextlib import ExitStack
 
 import pytest
+from rig import add_version
 from textshield.models import Moderator
-from textshield.models.repository import SHIPPED
+from textshield.models.repository import SHIPPED, activate
 from textshield.schemas.settings import Settings
 from textshield.workers import local_triton
 from textshield.workers.stack import Stack
@@ -55,3 +56,12 @@ def reference():
 @pytest.fixture
 def repo_copy(tmp_path):
     return shutil.copytree(SHIPPED, tmp_path / "repo", ignore=shutil.ignore_patterns("*.safetensors"))
+
+
+@pytest.fixture
+def renamed_repo(repo_copy, tmp_path):
+    """The shipped models alone in a repository, as version `next`."""
+    (repo := tmp_path / "renamed" / "repo").mkdir(parents=True)
+    add_version(repo_copy, repo, "next")
+    activate(repo, "next")
+    return repo

@@ -6,10 +6,13 @@ import shutil
 import ssl
 import subprocess
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from io import BytesIO
 from pathlib import Path
 
+import psutil
 import pytest
 from aiokafka.protocol import admin, produce
 from aiokafka.protocol.types import Int16, Int32, String
@@ -30,8 +33,18 @@ PRODUCE, SASL_HANDSHAKE, API_VERSIONS, SASL_AUTHENTICATE = 0, 17, 18, 36
 MESSAGE_TOO_LARGE, SASL_AUTHENTICATION_FAILED = 10, 58
 
 
+@cache
 def validator(name):
     return Draft202012Validator(json.loads((FOLDER / f"{name}.json").read_text()))
+
+
+def assert_gone(processes):
+    def running(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    assert processes
+    wait_for(lambda: not any(map(running, processes)), "every process to end", 30)
 
 
 class Topics:
@@ -44,7 +57,6 @@ class Topics:
             settings.review_topic: "review",
             settings.dead_letter_topic: "dead-letter",
         }
-        self._validators = {kind: validator(kind) for kind in self._kinds.values()}
         self.records, self.messages = defaultdict(list), defaultdict(list)
 
     def write(self, value, key=None, topic=0, **options):
@@ -54,7 +66,7 @@ class Topics:
     def _read(self):
         for message in self.traffic.receive(0.05):
             kind, record = self._kinds[message.topic()], json.loads(message.value())
-            self._validators[kind].validate(record)
+            validator(kind).validate(record)
             self.records[kind].append(record)
             self.messages[kind].append(message)
         return sum(map(len, self.records.values()))

@@ -10,7 +10,6 @@ from textshield.models.repository import Repository, activate
 from textshield.workers.chunks import IN_FLIGHT
 from textshield.workers.ledger import Ledger
 from textshield.workers.processes import free_port, wait_for
-from textshield.workers.stack import COMMAND
 
 RATE = 300
 BATCH = 50
@@ -143,7 +142,7 @@ def test_triton_absent_at_start_then_frozen_then_killed_and_restarted(real_trito
     triton = stack.triton()
     committed = warm(ledger)
 
-    triton.signal(signal.SIGSTOP)
+    triton.process.send_signal(signal.SIGSTOP)  # the server alone: it aborts on finding that a backend stood still
     assert_waits()
     worker.wait_for(lambda: worker.metric("textshield_lag") > (IN_FLIGHT + 1) * BATCH, "the lag to show")
     triton.signal(signal.SIGCONT)
@@ -183,12 +182,9 @@ def test_a_triton_whose_backend_died_is_an_outage_not_a_flood_of_dead_letters(re
 
 
 @pytest.mark.parametrize("engine", ["triton", "in process"])
-def test_a_model_version_rolls_forward_and_back_under_traffic(engine, request, open_stack, repo_copy, tmp_path):
+def test_a_model_version_rolls_forward_and_back_under_traffic(engine, request, open_stack, repo_copy, renamed_repo):
     # The new version reads one character as another, so a verdict shows whose tables were used.
-    old, staging = Repository.open(repo_copy).manifest.version, tmp_path / "staging" / "repo"
-    staging.mkdir(parents=True)
-    add_version(repo_copy, staging, "next")
-    activate(staging, "next")
+    old, staging = Repository.open(repo_copy).manifest.version, renamed_repo
     alter_ids(staging, "next", "贱", lambda ids: ids[ord("好")])
     moderators = {old: Moderator(repo_copy), "next": Moderator(staging)}
     stack = open_stack(model_repo=repo_copy)
@@ -216,8 +212,8 @@ def test_a_model_version_rolls_forward_and_back_under_traffic(engine, request, o
 
 
 def test_liveness_fails_when_the_agent_hangs(stack):
-    hang = "import asyncio, textshield.workers.judge as j; j.Judge.judge = lambda *_: asyncio.Future(); "
-    worker = stack.worker(command=[*COMMAND[:-1], hang + COMMAND[-1]], stall_timeout=3)
+    hang = "import asyncio, textshield.workers.judge as j; j.Judge.judge = lambda *_: asyncio.Future()"
+    worker = stack.worker(prelude=hang, stall_timeout=3)
     worker.wait_ready()
     worker.wait_for(lambda: worker.get("/healthz")[0] == 200, "an idle worker to be alive")
     Topics(stack).write({"id": 1, "text": HARMLESS})

@@ -38,15 +38,19 @@ async def _run(settings: Settings) -> None:
         if not work.cancelling():
             log.info("stopping")
             work.cancel()
-            # Nothing is committed early, so leaving abruptly is safe when a broker or an engine will not let go.
-            deadline = threading.Timer(EXIT_SECONDS, os._exit, [0])
-            deadline.daemon = True
-            deadline.start()
+            _exit_in_time(0)
 
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop)
     with suppress(asyncio.CancelledError):
         await work
+
+
+def _exit_in_time(status: int) -> None:
+    """Nothing is committed early, so leaving abruptly is safe when a broker or an engine will not let go."""
+    deadline = threading.Timer(EXIT_SECONDS, os._exit, [status])
+    deadline.daemon = True
+    deadline.start()
 
 
 async def _work(settings: Settings) -> None:
@@ -67,10 +71,13 @@ async def _work(settings: Settings) -> None:
             done, _ = await asyncio.wait([*tasks, app.failure], return_when=asyncio.FIRST_EXCEPTION)
             for task in done:
                 task.result()
+        except Exception as error:
+            log.error("failed", problem=logs.describe(error))
+            _exit_in_time(1)
+            raise
         finally:
             health.problems["worker"] = "stopping"
-            with suppress(TimeoutError):
-                async with asyncio.timeout(LEAVE_SECONDS):
-                    await app.chunks.leave()
-                    await app.stop()
+            # In a task, because aiokafka lets the CancelledError of its own tasks out, which would hide a failure.
+            await asyncio.wait([asyncio.create_task(app.chunks.leave())], timeout=LEAVE_SECONDS)
+            await app.stop()
             await delivery.close()

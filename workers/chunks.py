@@ -15,7 +15,7 @@ from typing import Any, cast
 import faust
 import structlog
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
-from aiokafka.errors import CommitFailedError, IllegalStateError, KafkaError, ProducerClosed
+from aiokafka.errors import CommitFailedError, IllegalStateError, KafkaError
 from faust.serializers.codecs import Codec
 from faust.transport.consumer import ensure_TPset
 from faust.transport.drivers.aiokafka import Consumer
@@ -41,6 +41,7 @@ LAG_SECONDS = 2
 DRAIN_SECONDS = 6
 LAST_COMMIT_SECONDS = 1.5
 ABORT_SECONDS = 0.3
+JOIN_RETRIES = 10
 
 Offsets = dict[TopicPartition, int]
 
@@ -180,6 +181,7 @@ class ChunkConsumer(Consumer):
         self._delivered: Offsets = {}
         self._stored: Offsets = {}
         self._assigned = False  # from the end of one rebalance to the start of the next
+        self._failed_joins = 0
         self._leaving = False
         self._room = asyncio.Event()
         self._work = asyncio.Event()
@@ -212,7 +214,7 @@ class ChunkConsumer(Consumer):
             try:
                 fetched = await self._thread.kafka.getmany(timeout_ms=1000, max_records=min(room, RECORDS_AT_ONCE))
             except Exception as error:
-                if isinstance(error, KafkaError) and error.retriable:
+                if self._may_retry(error):
                     log.warning("fetch failed", problem=repr(error))
                     continue
                 # The client may have moved past records that it never returned, so nothing further is committed.
@@ -223,6 +225,12 @@ class ChunkConsumer(Consumer):
                 self._fetched += records
                 self._fetched_bytes += sum([record.serialized_value_size for record in records])
                 self._work.set()
+
+    def _may_retry(self, error: Exception) -> bool:
+        if type(error) is KafkaError and not self._assigned:  # an odd answer to joining, which aiokafka tries again
+            self._failed_joins += 1
+            return self._failed_joins <= JOIN_RETRIES
+        return isinstance(error, KafkaError) and error.retriable
 
     async def _drain_messages(self, fetcher: Any) -> None:
         """Hand chunks to the agent. Faust's loop would drop records whose offsets go back, as after a truncation."""
@@ -304,7 +312,7 @@ class ChunkConsumer(Consumer):
                     self.app.metrics.lag.labels(*partition).set(max(ends[partition] - starts[partition], 0))
 
     def acquire(self, partitions: Iterable[TopicPartition]) -> None:
-        self._assigned = True
+        self._assigned, self._failed_joins = True, 0
         self._work.set()
         log.info("assigned", partitions=sorted(f"{topic}/{number}" for topic, number in partitions))
         self.app.health.recover("group")
@@ -342,8 +350,7 @@ class ChunkConsumer(Consumer):
 
 async def abort(producer: AIOKafkaProducer) -> None:
     """Close a producer and forget what it holds. `stop` alone would wait for ever for a broker that is away."""
-    producer._message_accumulator.fail_all(ProducerClosed())
-    with suppress(TimeoutError, KafkaError):
-        async with asyncio.timeout(ABORT_SECONDS):
-            await producer.stop()
+    producer._closed = True
+    with suppress(TimeoutError):
+        await asyncio.wait_for(producer._sender.close(), ABORT_SECONDS)
     await producer.client.close()

@@ -16,6 +16,7 @@ from ..schemas.comment import Comment
 from ..schemas.errors import EngineUnavailable, InferenceError, TextShieldError
 from ..schemas.settings import Settings
 from .health import Health
+from .logs import describe
 from .metrics import Metrics
 
 log = structlog.get_logger(__name__)
@@ -33,11 +34,6 @@ class Failure:
     """This comment fails on an engine that answers for others."""
 
     detail: str
-
-
-def _describe(error: Exception) -> str:
-    """Another's message could quote the comment."""
-    return str(error) if isinstance(error, TextShieldError) else type(error).__name__
 
 
 class _Watched:
@@ -117,7 +113,7 @@ class Judge:
                         return await self.judge(comments[:half]) + await self.judge(comments[half:])
                     # The engine may have come back just before the probe: blame the comment only the second time.
                     if (strikes := strikes + 1) == 2:
-                        return [Failure(_describe(error))]
+                        return [Failure(describe(error))]
                     continue
                 strikes = 0
                 await asyncio.sleep(RETRY_SECONDS)

@@ -6,7 +6,14 @@ import time
 
 import structlog
 
+from ..schemas.errors import TextShieldError
+
 REPEAT_SECONDS = 10
+
+
+def describe(error: Exception) -> str:
+    """Only our own messages are repeated. Another's could quote the comment."""
+    return str(error) if isinstance(error, TextShieldError) else type(error).__name__
 
 
 class _Throttle(logging.Filter):

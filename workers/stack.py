@@ -12,7 +12,6 @@ from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import Any, Self
 
-from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 from prometheus_client.parser import text_string_to_metric_families
@@ -20,6 +19,7 @@ from pydantic import SecretStr
 
 from ..schemas.settings import Settings
 from .cluster import output_topics
+from .embedded import PRELUDE, EmbeddedBroker
 from .local_triton import LocalTriton
 from .processes import LOOPBACK, Child, wait_for
 from .traffic import Traffic, librdkafka_options
@@ -31,26 +31,12 @@ CLUSTER_SETTINGS = (
     *("sasl_mechanism", "sasl_username", "sasl_password"),
 )
 PARTITIONS = 4  # the embedded broker's fixed number
-COMMAND = [sys.executable, "-P", "-c", "import sys; from textshield.cli import main; sys.exit(main())"]
 
 
-class EmbeddedBroker:
-    """librdkafka's test cluster, on a thread of this process and a free loopback port.
-
-    It speaks Kafka's protocol, with groups and commits, but keeps only the newest 5 MB or so of each partition, in
-    memory. It also answers an empty fetch only when the whole fetch wait is over.
-    """
-
-    def __init__(self) -> None:
-        self._owner = Producer({"test.mock.num.brokers": 1, "log_level": 2})
-        (broker,) = self._owner.list_topics(timeout=30).brokers.values()
-        self.address = f"{broker.host}:{broker.port}"
-
-    def create_topic(self, name: str) -> None:
-        self._owner.list_topics(name, timeout=30)
-
-    def close(self) -> None:
-        self._owner.close()
+def command(*arguments: str, prelude: str = "") -> list[str]:
+    """`textshield` with these arguments, in this interpreter, after the Python statements in `prelude`."""
+    code = f"{prelude}\nimport sys; from textshield.cli import main; sys.exit(main())"
+    return [sys.executable, "-P", "-c", code, *arguments]
 
 
 def environment(settings: Settings) -> dict[str, str]:
@@ -65,10 +51,8 @@ def environment(settings: Settings) -> dict[str, str]:
 
 
 class WorkerProcess(Child):
-    def __init__(
-        self, settings: Settings, log: Path, cores: Collection[int] | None = None, command: Sequence[str] = COMMAND
-    ) -> None:
-        super().__init__("the worker", [*command, "worker"], log, environment(settings), cores)
+    def __init__(self, settings: Settings, log: Path, cores: Collection[int] | None = None, prelude: str = "") -> None:
+        super().__init__("the worker", command("worker", prelude=prelude), log, environment(settings), cores)
 
     def events(self, name: str) -> list[dict[str, Any]]:
         """Its log lines for one event."""
@@ -178,10 +162,9 @@ class Stack(ExitStack):
         self.settings = self.settings.model_copy(update={"triton": triton.address, "grpc_port": triton.port})
         return triton
 
-    def worker(
-        self, cores: Collection[int] | None = None, command: Sequence[str] = COMMAND, **changes: Any
-    ) -> WorkerProcess:
-        return self.enter_context(WorkerProcess(self.settings.model_copy(update=changes), self._log(), cores, command))
+    def worker(self, cores: Collection[int] | None = None, prelude: str = "", **changes: Any) -> WorkerProcess:
+        prelude = prelude if self.admin is not None else f"{PRELUDE}\n{prelude}"
+        return self.enter_context(WorkerProcess(self.settings.model_copy(update=changes), self._log(), cores, prelude))
 
     def traffic(self, **producer: Any) -> Traffic:
         traffic = Traffic(self.settings, **producer)
