@@ -23,6 +23,7 @@ corrector = { kind = "one-pass", steps = 20, batch_characters = 600, shares = { 
 [classifier]
 kind = "fusion"
 pretraining_steps = 3
+hardening_steps = 3
 steps = 80
 batch_rows = 48
 shares = { cold = 3, chineseharm = 1, seeds = 1, terms = 1, news = 1 }

@@ -63,7 +63,9 @@ def _peak_rate(size: int = 768) -> float:
 class _ProfilingEngine:
     def __init__(self, moderator: Moderator, folder: Path) -> None:
         name = moderator.repository.manifest.ensembles[0].name
-        self._sessions = {step: _session(moderator.repository.graph(name, step), folder / step) for step in STEP_OUTPUTS}
+        self._sessions = {
+            step: _session(moderator.repository.graph(name, step), folder / step) for step in STEP_OUTPUTS
+        }
 
     def infer(self, ensemble: str, ids: np.ndarray) -> Outputs:
         outputs: dict[str, Any] = {}

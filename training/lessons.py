@@ -102,16 +102,23 @@ class LessonStream:
         return Lesson(rng.choice(FRAMES[term.kind]).format(word), np.array([0.95 * abusive, 0, 0], np.float32))
 
     def draw(self, rng: Random) -> tuple[Pair, np.ndarray]:
+        (pair,), target = self.variants(rng, 1)
+        return pair, target
+
+    def variants(self, rng: Random, count: int) -> tuple[list[Pair], np.ndarray]:
+        """One lesson: once if it stays plain, or in `count` disguises."""
         source = rng.choices(self._sources, cum_weights=self._weights)[0]
         lesson = self._draws[source](rng)
-        text, target = fold(lesson.text[:LONGEST]), lesson.target
+        text, pairs = fold(lesson.text[:LONGEST]), []
         if rng.random() < 0.15:  # some sources have no punctuation, which must not give them away
             text = re.sub(r"[,。!?、 ]+", rng.choice(("", " ")), text) or text
-        pair = self._materials.disguiser(text, rng) if rng.random() < self._disguised_share else same(text)
         if source == "seeds" and rng.random() < 0.45:
-            pair = self._materials.seed_pairs[lesson.text]
+            pairs = [self._materials.seed_pairs[lesson.text]]
+        elif rng.random() < self._disguised_share:
+            pairs = [self._materials.disguiser(text, rng) for _ in range(count)]
+        pairs = pairs or [same(text)]
         if self._harmless and rng.random() < (0.4 if source == "terms" else 0.08):  # padding excuses nothing
-            parts = [pair, same(fold(rng.choice(self._harmless).text[: rng.randint(6, 60)]))]
-            rng.shuffle(parts)
-            pair = join([parts[0], same(rng.choice(",。 ")), parts[1]])
-        return decorate(pair, rng) if rng.random() < 0.06 else pair, target
+            padding = same(fold(rng.choice(self._harmless).text[: rng.randint(6, 60)]))
+            gap, order = same(rng.choice(",。 ")), rng.choice((1, -1))
+            pairs = [join([pair, gap, padding][::order]) for pair in pairs]
+        return [decorate(pair, rng) for pair in pairs] if rng.random() < 0.06 else pairs, lesson.target

@@ -1,6 +1,8 @@
 """Train the fusion classifier on what the corrector makes of plain and disguised text."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from random import Random
 from typing import Literal
@@ -17,9 +19,11 @@ from .corpora import LABELS
 from .initialise import start_encoder
 from .lessons import LONGEST, LessonStream
 from .loop import device, fit, masked_bce
+from .pairs import Pair
 from .run import Run
 
 PRETRAINING_TARGETS = 2500  # only the commonest characters are predicted
+HARDENING_TRIES = 5
 
 
 @dataclass(frozen=True)
@@ -28,11 +32,12 @@ class ClassifierRecipe:
     shape: ClassifierShape = ClassifierShape()
     pretraining_steps: int = 0
     steps: int = 4000
+    hardening_steps: int = 0  # further steps, on the hardest of several disguises
     batch_rows: int = 128
     learning_rate: float = 2e-3
     dropout: float = 0.15
     disguised_share: float = 0.4
-    uncorrected_share: float = 0.15  # of rows that skip the corrector, which does better on its training texts
+    uncorrected_share: float = 0.35  # of rows that skip the corrector, which does better on its training texts
     shares: dict[str, float] = field(default_factory=dict)  # how often each source is drawn
     trust: dict[str, float] = field(default_factory=dict)  # weight of a source's own label beside the teacher's score
 
@@ -53,22 +58,43 @@ class ClassifierRecipe:
         stream = LessonStream(run.materials, run.teacher_scores(), self.shares, self.trust, self.disguised_share)
         corrector = corrector.to(device()).eval()
 
-        def loss(step: int) -> Tensor:
-            rng = Random(step)
-            drawn, targets = zip(*(stream.draw(rng) for _ in range(self.batch_rows)), strict=True)
+        def read(drawn: Sequence[Pair], rng: Random, uncorrected_share: float) -> Tensor:
             ids = torch.from_numpy(run.normaliser.rows([pair.written for pair in drawn], LONGEST)).to(device())
             # The corrector leaves nearly all plain text alone, so only disguised rows are worth its time.
-            rows = [i for i, pair in enumerate(drawn) if pair.written != pair.aim]
-            if rows := [i for i in rows if rng.random() > self.uncorrected_share]:
+            rows = [i for i, pair in enumerate(drawn) if pair.written != pair.aim and rng.random() > uncorrected_share]
+            if rows:
                 with torch.no_grad():
                     corrected = corrector(ids[rows])[0][:, : ids.shape[1]]
                 ids[rows] = nn.functional.pad(corrected, (0, 0, 0, ids.shape[1] - corrected.shape[1]))
+            return ids
+
+        def loss(step: int, tries: int = 1) -> Tensor:
+            rng = Random(f"{tries} {step}")
+            variants, wanted = zip(*(stream.variants(rng, tries) for _ in range(self.batch_rows)), strict=True)
+            targets = torch.from_numpy(np.stack(wanted)).to(device())
+            ids = read([pair for pairs in variants for pair in pairs], rng, self.uncorrected_share * (tries == 1))
+            if tries > 1:
+                ids = _hardest(model, ids, [len(pairs) for pairs in variants], targets)
             characters = ids[:, :, CHARACTER]
             characters[(torch.rand_like(characters, dtype=torch.float) < 0.03) & (characters > 0)] = UNKNOWN
-            return masked_bce(model.logits(ids, self.dropout), torch.from_numpy(np.stack(targets)).to(device()))
+            return masked_bce(model.logits(ids, self.dropout), targets)
 
         fit(model, loss, self.steps, self.learning_rate, run.folder / "classifier.checkpoint", 0.1, muon=True)
+        if self.hardening_steps:
+            hardened, rate = run.folder / "hardening.checkpoint", self.learning_rate / 4
+            fit(model, partial(loss, tries=HARDENING_TRIES), self.hardening_steps, rate, hardened, 0.1, muon=True)
         return model.cpu()
+
+
+@torch.no_grad()
+def _hardest(model: Classifier, ids: Tensor, counts: list[int], targets: Tensor) -> Tensor:
+    """Of each lesson's variants, the one that the model gets most wrong, be it harmful or harmless."""
+    owners = torch.arange(len(counts)).repeat_interleave(torch.tensor(counts)).to(ids.device)
+    errors, open_rows = ids.new_zeros(len(ids), dtype=torch.float), where(torch.bincount(owners)[owners] > 1)
+    if len(open_rows):
+        misses = model.logits(ids[open_rows]).sigmoid() - targets[owners[open_rows]]
+        errors[open_rows] = misses.nan_to_num().abs().sum(1)
+    return torch.stack([rows[row.argmax()] for rows, row in zip(ids.split(counts), errors.split(counts), strict=True)])
 
 
 def _pretrain(model: Classifier, run: Run, steps: int, checkpoint: Path) -> None:

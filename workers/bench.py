@@ -164,7 +164,11 @@ class Bench:
         path = "Kafka to Kafka, " + ("in process" if local_triton.unsupported() else "through Triton")
         yield self._rate(f"{path}, {cores} cores in all", run.per_second, cores=cores)
         yield self._rate(f"{path}, CPU of the service", run.per_cpu_second, "comments/CPU-s")
-        for name, seconds in (("worker", run.worker_cpu), ("Triton", run.triton_cpu), ("broker, client", run.driver_cpu)):
+        for name, seconds in (
+            ("worker", run.worker_cpu),
+            ("Triton", run.triton_cpu),
+            ("broker, client", run.driver_cpu),
+        ):
             yield Result(f"  CPU of {name}", seconds / len(run.verdicts) * 1e6, "µs/comment")
 
     def rival(self, repository: Path, rows: int = 1500) -> Iterator[Result]:
