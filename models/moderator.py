@@ -98,7 +98,9 @@ class Moderator:
         """The verdict for a comment that could not be judged. It is never a pass."""
         return Verdict("review", reason, None, {}, primary(lang or UNDETERMINED), [], [], self.model, self.policy, "")
 
-    def _steps(self, texts: Iterable[str], ids: Sequence[str] | None, langs: Tags, scenes: Tags) -> Steps[list[Verdict]]:
+    def _steps(
+        self, texts: Iterable[str], ids: Sequence[str] | None, langs: Tags, scenes: Tags
+    ) -> Steps[list[Verdict]]:
         texts = _as_list(texts)
         for name, values in (("ids", ids), ("langs", langs), ("scenes", scenes)):
             if values is not None and (isinstance(values, str) or len(values) != len(texts)):

@@ -1,13 +1,12 @@
 import json
 
 import pytest
-from tiny_data import tiny_data  # noqa: F401
-
 from textshield.cli import main
+from textshield.schemas.settings import Settings
 from textshield.training import seed_data
 from textshield.workers import bench as bench_module
 from textshield.workers.bench import Bench
-from textshield.schemas.settings import Settings
+from tiny_data import tiny_data  # noqa: F401
 
 TEXTS = [seed_data.as_written(text) for _, text in seed_data.comments()[::40]]
 

@@ -4,7 +4,6 @@ import sys
 from pathlib import Path
 
 import pytest
-
 from textshield.cli import comment_file, main
 
 LINES = '{"id": "a", "text": "今天天气很好"}\n{"id": 7, "text": "你这个溅&人"}\n'

@@ -1,14 +1,13 @@
 from random import Random
 
 import pytest
-from tiny_data import tiny_data  # noqa: F401
-
 from textshield.training import pairs, seed_data
 from textshield.training.bugs import EXTRA_BUGS, PAPER_BUGS
 from textshield.training.confusions import held_out
 from textshield.training.corpora import LABELS
 from textshield.training.folding import fold
 from textshield.training.materials import Materials
+from tiny_data import tiny_data  # noqa: F401
 
 
 @pytest.fixture(scope="module")

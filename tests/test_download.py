@@ -4,10 +4,9 @@ from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
-from tiny_data import write_tiny_data
-
 from textshield.schemas.errors import InputError
 from textshield.training.download import Source, download, sources
+from tiny_data import write_tiny_data
 
 
 @pytest.fixture

@@ -7,7 +7,6 @@ import sys
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
 from textshield.models import MAX_CHARACTERS, Moderator
 from textshield.models.repository import SHIPPED
 from textshield.schemas.errors import RepositoryError

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
 from textshield.models import Moderator
 from textshield.models.normaliser import CHARACTER, GLYPH, LETTERS, PAD, PINYIN
 

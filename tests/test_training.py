@@ -5,14 +5,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from tiny_data import tiny_data  # noqa: F401
-
 from textshield.cli import main
 from textshield.models import Moderator
 from textshield.models.repository import SHIPPED
 from textshield.schemas.errors import InputError
 from textshield.training import loop, seed_data
 from textshield.training.recipe import FOLDER, Recipe
+from tiny_data import tiny_data  # noqa: F401
 
 RECIPE = """
 format_version = 1

@@ -7,7 +7,6 @@ import zipfile
 from itertools import cycle, islice
 
 import pytest
-
 from textshield.training import seed_data
 
 LOOK_ALIKES = ["贱 溅践钱浅残线", "妈 码蚂吗玛", "赌 堵睹都", "博 搏傅膊", "情 晴清请精睛", "猪 诸渚", "狗 苟拘够"]
