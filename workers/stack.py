@@ -39,6 +39,9 @@ def command(*arguments: str, prelude: str = "") -> list[str]:
     return [sys.executable, "-P", "-c", code, *arguments]
 
 
+COMMAND = command()
+
+
 def environment(settings: Settings) -> dict[str, str]:
     """Ours, with exactly these settings as its TEXTSHIELD_ variables."""
     env = {name: value for name, value in os.environ.items() if not name.upper().startswith("TEXTSHIELD_")}
