@@ -36,7 +36,7 @@ def assert_sound(ledger, reference, committed=0, repeats=0):
     """Nothing lost, misjudged or dead-lettered; only uncommitted comments repeated, at most once for each fault."""
     ledger.wait_for_more(100)
     ledger.finish()
-    assert (ledger.lost, ledger.wrong(reference), ledger.dead_letters) == (0, 0, 0)
+    assert (ledger.lost, ledger.wrong(reference), ledger.dead) == (0, 0, set())
     assert all(number >= committed and count <= repeats for number, count in ledger.repeated.items())
 
 
@@ -206,7 +206,7 @@ def test_a_model_version_rolls_forward_and_back_under_traffic(engine, request, o
     worker.wait_for(lambda: ledger.models[old] > before + 100, "the old version")
     ledger.finish()
 
-    assert (ledger.lost, ledger.dead_letters, ledger.repeated) == (0, 0, {})
+    assert (ledger.lost, ledger.dead, ledger.repeated) == (0, set(), {})
     assert ledger.wrong(*moderators.values()) == 0
     assert moderators[old].check(TEXTS)[4].scores != moderators["next"].check(TEXTS)[4].scores
 

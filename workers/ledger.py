@@ -24,7 +24,7 @@ class Ledger:
         self._traffic, self._texts, self._rate, self._limit = traffic, texts, rate, limit
         self.sent = 0
         self.verdicts: Counter[int] = Counter()  # how many each comment got
-        self.dead_letters = 0
+        self.dead: set[tuple[int, int]] = set()  # the partition and offset of each dead-lettered record
         self.models: Counter[str] = Counter()
         self._to_review: set[int] = set()
         self._reviews: set[int] = set()
@@ -63,7 +63,7 @@ class Ledger:
         for message in messages:
             record = orjson.loads(message.value() or b"")
             if message.topic() == settings.dead_letter_topic:
-                self.dead_letters += 1
+                self.dead.add((record["source"]["partition"], record["source"]["offset"]))
             elif message.topic() == settings.review_topic:
                 self._reviews.add(int(record["id"]))
             else:
