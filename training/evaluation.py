@@ -44,6 +44,20 @@ def macro_f1(truth: Sequence[float] | np.ndarray, flagged: np.ndarray) -> float:
     return float(f1_score(np.array(truth, bool), flagged, average="macro"))
 
 
+def han(text: str) -> str:
+    return "".join(HAN.findall(text))
+
+
+def unfamiliar_messages(materials: Materials) -> list[tuple[str, str]]:
+    """(disguised, restored) from the dev split of variant-sms, without near-duplicates of its training rows."""
+    known = [han(fold(restored)) for _, restored in pairs.real_messages(materials.data, "train")]
+    return [
+        (written, restored)
+        for written, restored in pairs.real_messages(materials.data, "dev")
+        if not process.extractOne(han(fold(restored)), known, scorer=fuzz.ratio, score_cutoff=NEAR_DUPLICATE)
+    ]
+
+
 def _share(name: str, hits: Sequence[bool] | np.ndarray) -> Iterator[Figure]:
     if len(hits):
         yield Figure(name, float(np.mean(hits)), len(hits))
@@ -149,15 +163,7 @@ class Evaluation:
         for name, bugs in (("the paper's bugs", PAPER_BUGS), ("the other bugs", EXTRA_BUGS)):
             yield removed(f"WER removed, {name}", [self.disguise(text, bugs) for text in plain], plain)
 
-        def han(text: str) -> str:
-            return "".join(HAN.findall(text))
-
-        known = [han(fold(restored)) for _, restored in pairs.real_messages(self.materials.data, "train")]
-        messages = [
-            (written, restored)
-            for written, restored in pairs.real_messages(self.materials.data, "dev")
-            if not process.extractOne(han(fold(restored)), known, scorer=fuzz.ratio, score_cutoff=NEAR_DUPLICATE)
-        ]
+        messages = unfamiliar_messages(self.materials)
         yield removed("Han errors removed, variant-sms dev", [m[0] for m in messages], [m[1] for m in messages], han)
         for source, name in (("cold", "COLD"), ("news", "news")):
             if texts := [fold(row.text) for row in self._rows(source)]:
