@@ -18,6 +18,7 @@ SETTINGS = ("model_repo", "policy", "threads", "data_dir")
 # Ranking the words takes one query for each, so the cost grows with the square of the length.
 LONGEST_LINE = 1000
 SHOWN_EXAMPLES = 5
+SPLITS = {"test": ("test",), "dev": ("dev",), "both": ("test", "dev")}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="score: bring the label's score below 0.5 (the default); pass: turn a block into a pass",
     )
     source = parser.add_mutually_exclusive_group()
-    source.add_argument("--split", choices=("test", "dev"), default="test", help="of the public rows (default: test)")
+    source.add_argument(
+        "--split", choices=SPLITS, default="test", help="of the public rows; both: test, then dev (default: test)"
+    )
     source.add_argument("--input", type=Path, metavar="FILE", help="your own harmful texts instead, one a line")
     add("--rows", type=int, default=300, metavar="N", help="most texts to take (default: 300)")
     add(
@@ -65,6 +68,7 @@ def run(settings: Settings, args: argparse.Namespace) -> None:
         raise InputError("--rows and --max-words must be at least 1")
     if not 0 <= args.min_similarity <= 1:
         raise InputError("--min-similarity must be from 0 to 1")
+    own = _read(args.input) if args.input else []
     from ..training import attack_targets as targets
     from ..training.attack import Rules, Victim, attack, summarise, transfer
     from ..training.bugs import EXTRA_BUGS, PAPER_BUGS
@@ -79,7 +83,7 @@ def run(settings: Settings, args: argparse.Namespace) -> None:
     moderator = Moderator(settings.model_repo, policy=settings.policy, threads=settings.threads)
     victim = attacked = as_victim(moderator)
     materials = Materials(settings.data_dir)
-    texts = (_read(args.input) if args.input else targets.harmful_texts(materials, args.label, args.split))[: args.rows]
+    texts = (own or targets.harmful_texts(materials, args.label, *SPLITS[args.split]))[: args.rows]
     if args.transfer_from == "ngrams":
         attacked = targets.peer_victim(Ngrams([r for r in materials.rows if r.split == "train"]).scores, args.label)
     elif args.transfer_from:

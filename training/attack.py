@@ -21,7 +21,7 @@ from .folding import fold
 from .metrics import Estimate
 
 CAUGHT = 0.5  # a victim catches the texts that it scores this high
-TEXTS_AT_ONCE = 128
+TEXTS_AT_ONCE = 256
 
 Victim = Callable[[Sequence[str]], np.ndarray]  # one score for each text
 Similarity = Callable[[Sequence[str], Sequence[str]], np.ndarray]  # one figure for each pair
@@ -140,6 +140,11 @@ def transfer(attempts: Sequence[Attempt], victim: Victim) -> list[Attempt]:
     won = [attempt for attempt, hit in zip(won, caught([a.original for a in won], victim), strict=True) if hit]
     hits = caught([attempt.text for attempt in won], victim)
     return [replace(attempt, success=not hit) for attempt, hit in zip(won, hits, strict=True)]
+
+
+def within(attempts: Sequence[Attempt], max_words: int) -> list[Attempt]:
+    """The outcomes under a smaller budget of words: the search is greedy, so it would only have stopped sooner."""
+    return [replace(attempt, success=attempt.success and len(attempt.changes) <= max_words) for attempt in attempts]
 
 
 def summarise(attempts: Sequence[Attempt]) -> dict[str, Estimate]:

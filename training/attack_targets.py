@@ -8,7 +8,7 @@ import numpy as np
 from ..models import Moderator
 from ..schemas.errors import InputError
 from .attack import Victim
-from .corpora import LABELS, Split
+from .corpora import LABELS, Labels, Split
 from .folding import fold
 from .materials import Materials
 
@@ -44,10 +44,19 @@ def peer_victim(scores: Callable[[Sequence[str]], np.ndarray], label: str) -> Vi
 
 
 def harmful_texts(materials: Materials, label: str, *splits: Split) -> list[str]:
-    """The rows that have the label, in a fixed random order."""
+    """The rows that have the label, in a fixed random order: all of one split before any of the next."""
     column = _column(label)
-    rows = (row for source in SOURCES for split in splits for row in materials.select(source, split))
-    texts = sorted({row.text for row in rows if row.labels[column] == 1})
+    return [text for split in splits for text in _shuffled(materials, split, lambda labels: labels[column] == 1)]
+
+
+def harmless_texts(materials: Materials, label: str, split: Split) -> list[str]:
+    """The rows that are known not to have the label, and have no other."""
+    column = _column(label)
+    return _shuffled(materials, split, lambda labels: labels[column] == 0 and 1 not in labels)
+
+
+def _shuffled(materials: Materials, split: Split, wanted: Callable[[Labels], bool]) -> list[str]:
+    texts = sorted({row.text for source in SOURCES for row in materials.select(source, split) if wanted(row.labels)})
     Random(0).shuffle(texts)
     return texts
 

@@ -69,6 +69,13 @@ def wer(texts: Sequence[str], references: Sequence[str]) -> Estimate:
     return _resampled(np.array(counts), lambda rows: rows[:, 0].sum() / max(rows[:, 1].sum(), 1))
 
 
+def wer_removed(written: Sequence[str], corrected: Sequence[str], references: Sequence[str]) -> Estimate:
+    """The share of the written texts' errors that is gone after correction, less the errors that it adds."""
+    triples = zip(written, corrected, references, strict=True)
+    counts = [(edit_distance(before, plain), edit_distance(after, plain)) for before, after, plain in triples]
+    return _resampled(np.array(counts), lambda rows: (rows[:, 0] - rows[:, 1]).sum() / max(rows[:, 0].sum(), 1))
+
+
 def bleu(texts: Sequence[str], references: Sequence[str]) -> Estimate:
     """Corpus BLEU-4, from 0 to 1."""
     scorer = BLEU(tokenize="char", effective_order=True)

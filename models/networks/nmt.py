@@ -23,9 +23,10 @@ ATTENTION_WIDTH = 32
 
 @dataclass(frozen=True)
 class NmtShape:
-    width: int = 128  # of each LSTM
+    width: int = 80  # of each LSTM
     written: int = 3500  # it writes the commonest characters, and copies any
     beam: int = 3
+    margin: float = 6.0  # a path that falls this far below the best one's log probability leaves the beam
 
 
 Affine = tuple[Tensor, Tensor]  # weight, [inputs, outputs], and bias
@@ -64,15 +65,13 @@ def _pick(values: Tensor, index: Tensor) -> Tensor:
     return picked.reshape(index.size(0), index.size(1), values.size(2))
 
 
-def _attend(decoder: Decoder, source: Source, states: Tensor, previous: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """For [rows, n] decoder states: the positions in reach, their log weights, and the context."""
+def _attend(decoder: Decoder, keys: Tensor, ends: Tensor, states: Tensor, previous: Tensor) -> tuple[Tensor, Tensor]:
+    """For [rows, n] decoder states: the positions in reach and their log weights, [rows, n, REACH]."""
     reach = decoder.query[1].size(0)
     places = previous.unsqueeze(2) + torch.arange(1, reach + 1, device=previous.device)
-    keys = _pick(source.keys, places.reshape(places.size(0), -1)).reshape(places.size(0), places.size(1), reach, -1)
+    keys = _pick(keys, places.reshape(places.size(0), -1)).reshape(places.size(0), places.size(1), reach, -1)
     energies = torch.matmul(torch.tanh(keys + _apply(decoder.query, states.unsqueeze(2))), decoder.align).squeeze(3)
-    weights = torch.log_softmax(energies.float() - 1e4 * (places > source.lengths.unsqueeze(2)).float(), 2)
-    spread = torch.zeros([places.size(0), places.size(1), source.values.size(1)], device=places.device)
-    return places, weights, torch.matmul(spread.scatter(2, places, weights.exp()), source.values)
+    return places, torch.log_softmax(energies.float() - 1e4 * (places > ends.unsqueeze(2)).float(), 2)
 
 
 def _emit(decoder: Decoder, states: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
@@ -89,50 +88,75 @@ def _step(layer: Affine, inputs: Tensor, state: Tensor, cell: Tensor) -> tuple[T
     return torch.sigmoid(show) * torch.tanh(cell), cell
 
 
+def _select(mask: Tensor) -> tuple[Tensor, Tensor]:
+    """The entries of a flat mask that are set, and each entry's place among those. The first one always counts."""
+    mask = mask | (torch.arange(mask.size(0), device=mask.device) == 0)
+    return mask.nonzero()[:, 0], mask.long().cumsum(0) - 1
+
+
 @torch.jit.script_if_tracing
 def _search(
     layers: tuple[Affine, Affine, Affine, Tensor, Affine, Affine, Affine, Tensor],
     encoded: tuple[Tensor, Tensor, Tensor, Tensor],
     beam: int,
+    margin: float,
 ) -> Tensor:
     """The likeliest path of each row, [rows, steps, 2]: the position read, and the character written or 0 for a copy.
 
+    Only the paths within `margin` of their row's best are computed, packed as one row over the flattened source.
     A finished path keeps its score and the others only fall, so the steps that longer rows add change nothing.
     """
     decoder, source = Decoder(*layers), Source(*encoded)  # tracing strips the names
     rows, device = source.lengths.size(0), source.lengths.device
+    embedded, values = source.embedded.flatten(0, 1), source.values.flatten(0, 1)
+    keys = source.keys.flatten(0, 1).unsqueeze(0)
+    # The beam, [rows, beam]. `slots` says where each path's LSTM states are packed.
     scores = -1e9 * (torch.arange(beam, device=device) > 0).float().expand(rows, beam)
-    previous = torch.full([rows, beam], -1, dtype=torch.long, device=device)
+    slots = torch.zeros([rows, beam], dtype=torch.long, device=device)
+    starts = slots + torch.arange(rows, device=device).unsqueeze(1) * source.keys.size(1)
+    ends, previous, written = starts + source.lengths, starts - 1, slots
     paths = torch.zeros([rows, beam, 2], dtype=torch.long, device=device)  # a first step that is dropped
-    last = torch.zeros([rows, beam, source.embedded.size(2)], device=device)
-    lower = torch.zeros([rows, beam, decoder.lower[1].size(0) // 4], device=device)
+    lower = torch.zeros([1, 1, decoder.lower[1].size(0) // 4], device=device)
     lower_cell, upper, upper_cell = lower, lower, lower
     going = True
     while going:
-        lower, lower_cell = _step(decoder.lower, last, lower, lower_cell)
+        slack = (scores - scores[:, :1] + margin).reshape(-1)
+        live, packed = _select(slack > 0)
+        state = torch.stack([previous, written, slots, starts, ends], 2).reshape(-1, 5).index_select(0, live)
+        at, said, slot, start, end = state.t().unsqueeze(1).unbind(0)  # each [1, live]
+        spelt, copied = functional.embedding(said, decoder.vocabulary), functional.embedding(at.clamp(min=0), embedded)
+        last = torch.where(said.unsqueeze(2) > 0, spelt, copied * (at >= start).unsqueeze(2).float())
+        lower, lower_cell = _step(decoder.lower, last, _pick(lower, slot), _pick(lower_cell, slot))
         # A finished path looks again from the last character, where only the end is in reach.
-        places, weights, context = _attend(decoder, source, lower, torch.minimum(previous, source.lengths - 1))
-        upper, upper_cell = _step(decoder.upper, torch.cat([lower, context], 2), upper, upper_cell)
+        places, weights = _attend(decoder, keys, end, lower, torch.minimum(at, end - 1))
+        context = torch.matmul(weights.exp().unsqueeze(2), functional.embedding(places, values)).squeeze(2)
+        both = torch.cat([lower, context], 2)
+        upper, upper_cell = _step(decoder.upper, both, _pick(upper, slot), _pick(upper_cell, slot))
         writing, wanted = _emit(decoder, upper + lower, context)
 
-        ended = places >= source.lengths.unsqueeze(2)
-        copies = weights - functional.softplus(writing) * (~ended).float()
-        focus, offset = torch.max(weights - 1e4 * ended.float(), 2, keepdim=True)
-        spellings, characters = torch.topk(torch.log_softmax(_apply(decoder.spell, wanted), 2), beam, 2)
-        writes = focus - functional.softplus(-writing) + spellings
-        options = torch.cat([copies, writes], 2)
-        scores, chosen = torch.topk((scores.unsqueeze(2) + options).reshape(rows, -1), beam, 1)
+        ended = (places >= end.unsqueeze(2)).float()
+        copies = weights - functional.softplus(writing) * (1 - ended)
+        focus, offset = torch.max(weights - 1e4 * ended, 2, keepdim=True)
+        focus = focus - functional.softplus(-writing)
+        # The softmax over the vocabulary is the dearest layer, and few paths could afford to write.
+        affordable = focus.reshape(-1) + slack.index_select(0, live) > 0
+        writers, among = _select(affordable)
+        spellings = torch.log_softmax(_apply(decoder.spell, wanted.index_select(1, writers)), 2)
+        spellings, characters = torch.topk(spellings, min(beam, spellings.size(2)), 2)
+        spellings, characters = spellings.index_select(1, among), characters.index_select(1, among)
+        writes = focus + spellings - 1e9 * (~affordable).float().reshape(1, -1, 1)
 
+        options = torch.cat([copies, writes], 2).index_select(1, packed).reshape(rows, beam, -1)
+        scores = scores - 1e9 * (slack <= 0).float().reshape(rows, beam)
+        scores, chosen = torch.topk((scores.unsqueeze(2) + options).reshape(rows, -1), beam, 1)
         parents = torch.div(chosen, options.size(2), rounding_mode="floor")
-        written = torch.cat([places * 0, characters], 2).reshape(rows, -1).gather(1, chosen)
-        read = torch.cat([places, places.gather(2, offset) + characters * 0], 2).reshape(rows, -1).gather(1, chosen)
-        previous = torch.minimum(read, source.lengths)
-        paths = torch.cat([_pick(paths, parents), previous.unsqueeze(2), written.unsqueeze(2)], 2)
-        spelt = functional.embedding(written, decoder.vocabulary)
-        last = torch.where(written.unsqueeze(2) > 0, spelt, _pick(source.embedded, previous))
-        lower, lower_cell = _pick(lower, parents), _pick(lower_cell, parents)
-        upper, upper_cell = _pick(upper, parents), _pick(upper_cell, parents)
-        going = bool((previous[:, :1] < source.lengths).long().sum() > 0)
+        slots = packed.reshape(rows, beam).gather(1, parents)
+        chosen = (chosen + (slots - parents) * options.size(2)).reshape(-1)
+        written = torch.cat([places * 0, characters], 2).reshape(-1).gather(0, chosen).reshape(rows, beam)
+        read = torch.cat([places, places.gather(2, offset) + characters * 0], 2).reshape(-1).gather(0, chosen)
+        previous = torch.minimum(read.reshape(rows, beam), ends)
+        paths = torch.cat([_pick(paths, parents), (previous - starts).unsqueeze(2), written.unsqueeze(2)], 2)
+        going = bool((previous[:, :1] < ends[:, :1]).long().sum() > 0)
     return paths[:, 0, 2:].reshape(rows, -1, 2)
 
 
@@ -155,6 +179,11 @@ class Nmt(nn.Module):
         self.align = nn.Parameter(torch.full((ATTENTION_WIDTH, 1), 0.5))  # so that attention starts on the nearest
         self.mix = nn.Linear(width + values, 2 * width)
         self.emit = nn.Linear(3 * width + values, 1 + EMBEDDING_WIDTH)
+        self.vocabulary: Tensor | None = None
+
+    def fold(self) -> None:
+        """Embed the characters that it writes once, not for each request."""
+        self.vocabulary = self.embed(self.spellings)
 
     def embed(self, ids: Tensor) -> Tensor:
         characters, sounds, glyphs = ids.long().unbind(-1)
@@ -166,7 +195,7 @@ class Nmt(nn.Module):
             for layer in (self.lower, self.upper)
         )
         mix, emit = ((layer.weight.T, layer.bias) for layer in (self.mix, self.emit))
-        vocabulary = self.embed(self.spellings)
+        vocabulary = self.embed(self.spellings) if self.vocabulary is None else self.vocabulary
         spell = (vocabulary.T * 0.25, self.priors)
         return Decoder(lower, upper, (self.query.weight.T, self.distances), self.align, mix, emit, spell, vocabulary)
 
@@ -188,7 +217,9 @@ class Nmt(nn.Module):
         outputs = torch.where(written[:, :, None] > 0, spelt, _pick(source.embedded, positions))
         previous = torch.minimum(functional.pad(positions, (1, -1), value=-1), source.lengths - 1)
         lower = self.lower(functional.pad(outputs, (0, 0, 1, -1)))
-        _, weights, context = _attend(decoder, source, lower, previous)
+        places, weights = _attend(decoder, source.keys, source.lengths, lower, previous)
+        context = weights.new_zeros(*previous.shape, source.keys.shape[1]).scatter(2, places, weights.exp())
+        context = context @ source.values
         writing, wanted = _emit(decoder, self.upper(torch.cat([lower, context], 2)) + lower, context)
 
         read = weights.gather(2, (positions - previous - 1).clamp(max=REACH - 1)[:, :, None])[:, :, 0]
@@ -201,7 +232,7 @@ class Nmt(nn.Module):
     def forward(self, ids: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The corrector's outputs, as the repository names them. It has no notion of an unresolved character."""
         source = self._encode(ids)
-        positions, written = _search(self._decoder(), source, self.shape.beam).unbind(2)
+        positions, written = _search(self._decoder(), source, self.shape.beam, self.shape.margin).unbind(2)
         real = positions < source.lengths
         positions, lengths = positions * real, real.long().sum(1, keepdim=True).int()
         corrected = torch.where(written[:, :, None] > 0, self.spellings[written], _pick(ids, positions))

@@ -1,4 +1,4 @@
-"""The paper's classifiers: a TextCNN or a BiLSTM on meaning alone, or fused with sound and shape (sections 3.4, 3.5)."""
+"""The paper's classifiers: TextCNN or BiLSTM, on meaning alone or fused with sound and shape (sections 3.4, 3.5)."""
 
 from functools import reduce
 from typing import Literal

@@ -25,7 +25,7 @@ class PaperClassifierRecipe:
     task: Task = "abuse"
     backbone: Backbone = "textcnn"
     fusion: Fusion = "imf"
-    steps: int = 1000
+    steps: int = 700
     batch_rows: int = 128
     learning_rate: float = 3e-3
     dropout: float = 0.3
@@ -68,9 +68,9 @@ class PaperClassifierRecipe:
         """Each source's training texts of one class, and how often it is drawn."""
         column, pools = LABELS.index(self.task), {source: [] for source in self.shares}
         for row in run.materials.rows:
-            if row.split == "train" and row.labels[column] == label and row.source in pools:
-                if any(map(str.isalnum, row.text[:WINDOW])):
-                    pools[row.source].append(row.text)
+            wanted = row.split == "train" and row.labels[column] == label and row.source in pools
+            if wanted and any(map(str.isalnum, row.text[:WINDOW])):
+                pools[row.source].append(row.text)
         if not (sources := [source for source in pools if pools[source]]):
             raise InputError(f"the sources in the classifier's shares have no training row with {self.task} = {label}")
         return [pools[source] for source in sources], [self.shares[source] for source in sources]

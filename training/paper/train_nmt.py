@@ -13,7 +13,6 @@ from ...models.normaliser import CHARACTER, UNKNOWN, Normaliser
 from .. import pairs
 from ..disguiser import Disguiser
 from ..loop import device, fit
-from ..materials import Materials
 from ..pairs import NOISE, PART, UNCLEAR, Pair
 from ..run import Run
 from ..train_corrector import CorrectorRecipe, PairStream
@@ -23,17 +22,13 @@ from .skipgram import skipgram
 CHECKPOINT = "nmt.checkpoint"
 
 
-def paper_disguiser(materials: Materials, *, unseen: bool = False) -> Disguiser:
-    return Disguiser(materials.unseen_bugs if unseen else materials.bugs, materials.key_words, paper_only=True)
-
-
 @dataclass(frozen=True)
 class NmtRecipe:
     kind: Literal["nmt"] = "nmt"
     shape: NmtShape = NmtShape()
-    steps: int = 8000
-    batch_rows: int = 128
-    learning_rate: float = 3e-3
+    steps: int = 4500
+    batch_rows: int = 64
+    learning_rate: float = 4e-3
     plain_share: float = 0.15  # of texts left as they are
     shares: dict[str, float] = field(default_factory=dict)  # how often each source is drawn
 
@@ -45,7 +40,7 @@ class NmtRecipe:
         model = self.build(run.alphabet.tables.sizes)
         _start(model, run)
         materials = copy.copy(run.materials)
-        materials.disguiser = paper_disguiser(run.materials)
+        materials.disguiser = Disguiser(materials.bugs, materials.key_words, paper_only=True)
         stream = PairStream(materials, CorrectorRecipe(plain_share=self.plain_share, real_share=0, shares=self.shares))
         batch = by_length(stream.draw, lambda pair: len(pair.written), self.batch_rows)
 
