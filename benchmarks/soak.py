@@ -18,7 +18,6 @@ from threading import Event, Thread
 
 import psutil
 from common import report
-
 from textshield.models import Moderator
 from textshield.schemas.settings import Settings
 from textshield.training import seed_data

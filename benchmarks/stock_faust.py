@@ -3,7 +3,6 @@
 from typing import Any
 
 import faust
-
 from textshield.schemas.settings import Settings
 
 if __name__ == "__main__":

@@ -10,7 +10,6 @@ from random import Random
 
 import psutil
 from common import cold_comments, report
-
 from textshield.models import Moderator
 from textshield.schemas.settings import Settings
 

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from common import cold_comments, report
-
 from textshield.schemas.settings import Settings
 from textshield.workers.load import Load
 from textshield.workers.processes import Child, interruptible
@@ -32,7 +31,7 @@ def main() -> None:
     args, settings = parser.parse_args(), Settings(broker=[])
     texts = cold_comments(settings, args.comments)
     ours, theirs = [], []
-    with interruptible(), Load(settings) as load, Stack.embedded(settings) as stack:
+    with interruptible(), Load(settings, fetch_wait=settings.fetch_wait) as load, Stack.embedded(settings) as stack:
         command = [sys.executable, Path(__file__).with_name("stock_faust.py"), "worker"]
         env = environment(stack.settings.model_copy(update={"cache_dir": stack.folder}))
         peer, traffic = stack.enter_context(Child("Faust", command, stack.folder / "log", env)), stack.traffic()

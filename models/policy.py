@@ -38,7 +38,9 @@ class Policy:
         self.stamp = stamp
         self._ensemble = ensemble
         # Later rules override earlier ones: the more fields a rule names the later it comes, then the file's order.
-        self._thresholds = sorted(rules.thresholds, key=lambda rule: 3 - (rule.label, rule.lang, rule.scene).count(None))
+        self._thresholds = sorted(
+            rules.thresholds, key=lambda rule: 3 - (rule.label, rule.lang, rule.scene).count(None)
+        )
         self._denied_by = [deny for deny in rules.deny for _ in deny.terms]
         terms = [term for deny in rules.deny for term in deny.terms] + rules.allow
         self._terms = Terms(terms, normaliser) if terms else None

@@ -3,9 +3,12 @@
 import re
 import tomllib
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from rig import HARMLESS, Topics, validator
+from textshield.models.repository import UNRESOLVED
 from textshield.schemas.errors import PolicyError
 
 INSULT = "你这个溅&人"
@@ -104,6 +107,17 @@ def test_the_audit_samples_passes_by_id_alone(under):
 def test_a_language_without_a_model_gets_the_policys_action(under):
     for action in ("pass", "block"):
         assert actions(under(f'unsupported_language = "{action}"').check(["Bonjour"], langs=["fr"])) == [action]
+
+
+def test_text_that_the_corrector_cannot_resolve_gets_the_policys_action(under, reference):
+    def infer(ensemble, ids):
+        return reference.engine.infer(ensemble, ids) | {UNRESOLVED: np.full((len(ids), 1), 5)}
+
+    for rules, action in (("", "review"), ('disguised = "block"', "block")):
+        moderator = under(rules)
+        moderator.engine = SimpleNamespace(infer=infer)
+        [verdict] = moderator.check([HARMLESS])
+        assert (verdict.action, verdict.reason, verdict.spans) == (action, "disguised", [[0, len(HARMLESS)]])
 
 
 def test_the_stamp_has_the_name_and_follows_the_content(under, reference):

@@ -178,6 +178,7 @@ class ChunkConsumer(Consumer):
         self._fetched: list[ConsumerRecord] = []
         self._fetched_bytes = 0
         self._in_flight: deque[Chunk] = deque()
+        self._first_fetched: Offsets = {}
         self._delivered: Offsets = {}
         self._stored: Offsets = {}
         self._assigned = False  # from the end of one rebalance to the start of the next
@@ -221,7 +222,8 @@ class ChunkConsumer(Consumer):
                 problem = repr(error) if isinstance(error, KafkaError) else type(error).__name__
                 self.app.fail(ClusterError(f"cannot read from Kafka: {problem}"))
                 return
-            for records in fetched.values():
+            for partition, records in fetched.items():
+                self._first_fetched.setdefault(partition, records[0].offset)
                 self._fetched += records
                 self._fetched_bytes += sum([record.serialized_value_size for record in records])
                 self._work.set()
@@ -305,9 +307,7 @@ class ChunkConsumer(Consumer):
                 continue
             self.app.health.recover("broker")
             if self._flowing:
-                starts = self._thread.positions()
-                for records in (self._fetched, *(chunk.records for chunk in reversed(self._in_flight))):
-                    starts |= {TopicPartition(r.topic, r.partition): r.offset for r in reversed(records)}
+                starts = self._thread.positions() | self._first_fetched | self._delivered
                 for partition in ends.keys() & starts.keys():
                     self.app.metrics.lag.labels(*partition).set(max(ends[partition] - starts[partition], 0))
 
@@ -332,7 +332,7 @@ class ChunkConsumer(Consumer):
         # 3. Commit what was delivered.
         await self._store(LAST_COMMIT_SECONDS)
         self._take_fetched()
-        self._delivered, self._stored = {}, {}
+        self._first_fetched, self._delivered, self._stored = {}, {}, {}
         self.app.metrics.lag.clear()
 
     async def leave(self) -> None:
