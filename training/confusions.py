@@ -97,7 +97,7 @@ class Confusions:
         splits = read_splits(data)
         similar = sorted((data / "similar-character").glob("形近字*.txt"))
         return cls(
-            look_alikes=table(pair for path in similar for one in _listed(path) for pair in (one, one[::-1])),
+            look_alikes=table(pair for path in similar for a, b in _listed(path) for pair in ((a, b), (b, a))),
             radicals=table(_families(splits)),
             martian=table(_listed(data / "martian-script/简体-火星文词典.txt")),
             sound_alikes=table(

@@ -26,7 +26,7 @@ MAX_BATCH_SIZE = 1024
 # A GPU earns its keep on large batches. Triton merges only requests of one length, so rows are padded to few lengths.
 GPU_PAD_TO = 32
 GPU_QUEUE_MICROSECONDS = 2000
-_TYPES = {onnx.TensorProto.INT32: "TYPE_INT32", onnx.TensorProto.FLOAT: "TYPE_FP32"}
+_TYPES: dict[int, str] = {onnx.TensorProto.INT32: "TYPE_INT32", onnx.TensorProto.FLOAT: "TYPE_FP32"}
 
 
 def _tensors(values: list[onnx.ValueInfoProto]) -> list[dict]:

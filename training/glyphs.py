@@ -36,7 +36,7 @@ def _fonts() -> list[tuple[ImageFont.FreeTypeFont, frozenset[int]]]:
         except OSError as error:
             packages = " ".join(dict.fromkeys(package for *_, package in FONTS))
             raise InputError(f"training needs the font {name}; on Debian, install {packages}") from error
-        fonts.append((font, frozenset(TTFont(font.path, fontNumber=face, lazy=True).getBestCmap() or ())))
+        fonts.append((font, frozenset(TTFont(str(font.path), fontNumber=face, lazy=True).getBestCmap() or ())))
     return fonts
 
 

@@ -65,8 +65,8 @@ def align_word(written: str, plain: str) -> Pair:
     if len(units) == len(plain):
         return join(map(stand_for, units, plain))
     pieces = []
-    for _, start, end, plain_start, plain_end in Levenshtein.opcodes(units, list(plain)):
-        here, meant = units[start:end], plain[plain_start:plain_end]
+    for edit in Levenshtein.opcodes(units, list(plain)):
+        here, meant = units[edit.src_start : edit.src_end], plain[edit.dest_start : edit.dest_end]
         pieces += map(stand_for, here, meant)
         pieces += [Pair(unit, NOISE * len(unit)) for unit in here[len(meant) :]]
         pieces += [Pair(GAP, character) for character in meant[len(here) :]]
@@ -97,11 +97,11 @@ def align_message(written: str, plain: str) -> Pair:
     meant = "".join(filter(counts, plain))
     aim = [UNCLEAR] * len(written)
     kept = "".join(written[i] for i in places)
-    for tag, start, end, plain_start, _ in Levenshtein.opcodes(kept, meant):
-        for offset, i in enumerate(places[start:end]):
-            if tag == "equal" or (tag == "replace" and HAN.match(meant[plain_start + offset])):
-                aim[i] = meant[plain_start + offset]
-            elif tag == "delete" and HAN.match(written[i]):
+    for edit in Levenshtein.opcodes(kept, meant):
+        for at, i in enumerate(places[edit.src_start : edit.src_end], edit.dest_start):
+            if edit.tag == "equal" or (edit.tag == "replace" and HAN.match(meant[at])):
+                aim[i] = meant[at]
+            elif edit.tag == "delete" and HAN.match(written[i]):
                 aim[i] = NOISE
     return Pair(written, "".join(aim))
 
