@@ -52,7 +52,7 @@ class Terms:
 
         def splits_word(cuts: np.ndarray) -> np.ndarray:
             """Latin terms match whole words only: "sb" is not in "usb"."""
-            sides = code_points.take(cuts[:, None] + [-1, 0], mode="clip")
+            sides = code_points.take(np.stack([cuts - 1, cuts], 1), mode="clip")
             inside = (cuts > bounds[owners]) & (cuts < bounds[owners + 1])
             return inside & _IN_WORD.take(sides, mode="clip").all(axis=1)
 

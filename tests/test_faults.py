@@ -90,8 +90,9 @@ def test_one_to_three_to_one_workers(stack, reference):
     for worker in others:
         worker.process.terminate()
     stack.wait_balanced([first])
-    # The embedded broker refuses commits during a rebalance; Kafka takes them, so only racing exits repeat there.
-    assert_sound(ledger, reference, committed, repeats=2)
+    # Kafka takes commits during a rebalance. The embedded broker refuses them, so there each one may repeat some.
+    rebalances = len(first.events("assigned")) - 1
+    assert_sound(ledger, reference, committed, repeats=rebalances if stack.admin is None else 0)
 
 
 def test_a_frozen_worker_wakes_after_losing_its_partitions(stack, reference):

@@ -156,8 +156,17 @@ class _Client(Service, ConsumerRebalanceListener):
         subscription: Any = self.kafka._subscription.subscription
         return {partition: at.offset for partition, at in subscription.assignment.all_consumed_offsets().items()}
 
+    async def leave(self) -> None:
+        coordinator: Any = self.kafka._coordinator
+        if coordinator is not None:
+            coordinator._coordination_task.cancel()
+            await asyncio.wait([coordinator._coordination_task])
+        await self.kafka.stop()
+
     async def on_partitions_revoked(self, revoked: Any) -> None:  # pyright: ignore[reportIncompatibleMethodOverride]
         await self._consumer.release()
+        if self._consumer.leaving:
+            await asyncio.Future()  # until `leave`: joining again would cost the others a second rebalance
         self._consumer.app.on_rebalance_start()
         await self._consumer.on_partitions_revoked(ensure_TPset(revoked))
 
@@ -183,7 +192,7 @@ class ChunkConsumer(Consumer):
         self._stored: Offsets = {}
         self._assigned = False  # from the end of one rebalance to the start of the next
         self._failed_joins = 0
-        self._leaving = False
+        self.leaving = False
         self._room = asyncio.Event()
         self._work = asyncio.Event()
         self._committing = asyncio.Lock()
@@ -200,13 +209,13 @@ class ChunkConsumer(Consumer):
     @property
     def _flowing(self) -> bool:
         """Only then is every record before the client's positions either delivered or held here."""
-        return self._assigned and not self._leaving and not self.app.failure.done()
+        return self._assigned and not self.leaving and not self.app.failure.done()
 
     @Service.task
     async def _fetch(self) -> None:
         """Collect the next chunk while the earlier ones are worked on, so that chunks grow with the load."""
         batch_size = self.app.settings.batch_size
-        while not self._leaving:
+        while not self.leaving:
             room = batch_size - len(self._fetched)
             if room <= 0 or self._fetched_bytes >= CHUNK_BYTES:
                 self._room.clear()
@@ -274,7 +283,7 @@ class ChunkConsumer(Consumer):
 
     @Service.task
     async def _commit_delivered(self) -> None:
-        while not self._leaving:
+        while not self.leaving:
             await asyncio.sleep(COMMIT_SECONDS)
             if not self._in_flight and not (self._flowing and self._fetched):
                 self.app.health.beat()
@@ -297,7 +306,7 @@ class ChunkConsumer(Consumer):
     @Service.task
     async def _measure_lag(self) -> None:
         """Ask the brokers, because fetches, which also tell, stop when the worker is behind."""
-        while not self._leaving:
+        while not self.leaving:
             await asyncio.sleep(LAG_SECONDS)
             try:
                 async with asyncio.timeout(2 * LAG_SECONDS + self.app.settings.fetch_wait):
@@ -337,9 +346,9 @@ class ChunkConsumer(Consumer):
 
     async def leave(self) -> None:
         """Drain, commit and leave the group, so that the others take over at once."""
-        self._leaving = True
+        self.leaving = True
         await self.release()
-        await self._thread.kafka.stop()
+        await self._thread.leave()
 
     async def perform_seek(self) -> None:
         """aiokafka starts each assignment from the committed offsets. A second seek would repeat records."""

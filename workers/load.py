@@ -78,7 +78,7 @@ class Load:
             self.triton = self.stack.triton(triton_cores) if triton else None
             if self.triton:
                 self.triton.wait_ready()
-            self.workers = [self.stack.worker(worker_cores and worker_cores[i]) for i in range(workers)]
+            self.workers = [self.stack.worker(worker_cores[i] if worker_cores else None) for i in range(workers)]
             self.stack.wait_balanced(self.workers)
             self._exits = exits.pop_all()
         self._driver_cores = driver_cores

@@ -43,14 +43,16 @@ class Traffic:
         self._batching = Producer(producing | {"linger.ms": 20})
         self.producer.list_topics(settings.topics[0], timeout=30)
         reading = {"enable.auto.commit": False, "fetch.wait.max.ms": int(settings.fetch_wait * 1000)}
-        self._consumer = Consumer(options | reading | {"group.id": settings.group})  # which it never joins
+        reading |= options | {"group.id": settings.group}  # which they never join
+        # A consumer serves one thread at a time, and one that polls in a loop would starve the others.
+        self._consumer, self._offsets = Consumer(reading), Consumer(reading)
         self._consumer.assign(self._partitions(output_topics(settings)))
 
     def _partitions(self, topics: list[str]) -> list[TopicPartition]:
         return [
             TopicPartition(topic, partition, OFFSET_BEGINNING)
             for topic in topics
-            for partition in self._consumer.list_topics(topic, timeout=30).topics[topic].partitions
+            for partition in self._offsets.list_topics(topic, timeout=30).topics[topic].partitions
         ]
 
     def send(self, comments: Iterable[tuple[str, str]]) -> None:
@@ -97,7 +99,7 @@ class Traffic:
 
     def uncommitted(self) -> int:
         """The lag of the workers' group, as an autoscaler sees it."""
-        partitions = self._consumer.committed(self._partitions(self.settings.topics), 30)
+        partitions = self._offsets.committed(self._partitions(self.settings.topics), 30)
         return sum(self._end(partition) - max(partition.offset, 0) for partition in partitions)
 
     def written(self) -> int:
@@ -105,10 +107,11 @@ class Traffic:
         return sum(map(self._end, self._partitions(output_topics(self.settings))))
 
     def _end(self, partition: TopicPartition) -> int:
-        return self._consumer.get_watermark_offsets(partition, 30)[1]
+        return self._offsets.get_watermark_offsets(partition, 30)[1]
 
     def close(self) -> None:
         for producer in (self.producer, self._batching):
             producer.purge()
             producer.close()
         self._consumer.close()
+        self._offsets.close()
