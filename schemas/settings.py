@@ -63,7 +63,7 @@ class Settings(BaseSettings):
         ["traceparent", "tracestate", "baggage", "b3"], description="headers that are copied to a comment's outputs"
     )
 
-    batch_size: int = Field(4096, ge=1, description="most comments judged together")
+    batch_size: int = Field(1024, ge=1, description="most comments judged together")
     fetch_wait: float = Field(0.1, ge=0.001, le=5, description="seconds that a broker may hold an empty fetch")
     session_timeout: float = Field(10, ge=1, description="seconds of silence after which a worker loses its partitions")
     broker_timeout: float = Field(30, ge=1, description="seconds to wait for a broker's answer before trying again")
