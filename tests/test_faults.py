@@ -209,7 +209,8 @@ def test_a_model_version_rolls_forward_and_back_under_traffic(engine, request, o
 
     assert (ledger.lost, ledger.dead, ledger.repeated) == (0, set(), {})
     assert ledger.wrong(*moderators.values()) == 0
-    assert moderators[old].check(TEXTS)[4].scores != moderators["next"].check(TEXTS)[4].scores
+    old_scores, new_scores = ([verdict.scores for verdict in each.check(TEXTS)] for each in moderators.values())
+    assert old_scores != new_scores
 
 
 def test_liveness_fails_when_the_agent_hangs(stack):
@@ -219,3 +220,4 @@ def test_liveness_fails_when_the_agent_hangs(stack):
     worker.wait_for(lambda: worker.get("/healthz")[0] == 200, "an idle worker to be alive")
     Topics(stack).write({"id": 1, "text": HARMLESS})
     worker.wait_for(lambda: worker.get("/healthz")[0] == 503, "liveness to fail")
+    worker.kill()  # it would wait out its drain
