@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--split", choices=("dev", "test"), default="test", help="tune on dev only (default: test)")
     parser.add_argument("--sample", type=int, default=2000, help="rows for each synthetic disguise (default: 2000)")
     parser.add_argument("--bert", type=Path, metavar="FOLDER", help="a fine-tuned BERT to compare: RUN_DIR/teacher")
-    parser.add_argument("--bert-sample", type=int, default=200, help="BERT's --sample (default: 200)")
+    parser.add_argument("--bert-sample", type=int, default=80, help="BERT's; 8 times that of ToxiCloakCN (default: 80)")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
@@ -38,7 +38,7 @@ def run(settings: Settings, args: argparse.Namespace) -> None:
     if args.bert:
         quantise_bert(args.bert, args.bert)
         scores = remembering(Int8Bert(args.bert, settings.threads).scores, args.bert / "int8.scores.npz")
-        bert = list(Evaluation(materials, args.split, args.bert_sample).of_scores(scores))
+        bert = list(Evaluation(materials, args.split, args.bert_sample, 8 * args.bert_sample).of_scores(scores))
     if args.json:
         lists = {"figures": [*map(asdict, figures)], "bert": [*map(asdict, bert)]}
         print(json.dumps({"model": moderator.model, "split": args.split, **lists}))

@@ -73,11 +73,12 @@ def _truth(rows: list[Row]) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Scores are cut at 0.5. `sample` bounds the rows that each synthetic disguise is measured on."""
+    """Scores are cut at 0.5. `sample` bounds the rows of each synthetic disguise, and `cloaked_rows` ToxiCloakCN's."""
 
     materials: Materials
     split: Split
     sample: int
+    cloaked_rows: int | None = None
 
     def _rows(self, *sources: str) -> list[Row]:
         return [row for source in sources for row in self.materials.select(source, self.split)]
@@ -108,6 +109,7 @@ class Evaluation:
 
         def read(name: str) -> tuple[np.ndarray, np.ndarray]:
             table = read_table(folder / name, "\t" if name.endswith(".tsv") else ",")
+            table = Random(0).sample(table, min(len(table), self.cloaked_rows or len(table)))
             texts, labels = zip(*(row.values() for row in table), strict=True)
             return np.array(labels) == "1", scores(texts)[:, 0] >= CAUGHT
 
