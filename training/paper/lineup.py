@@ -25,7 +25,7 @@ from .train_classifier import PaperClassifierRecipe
 from .train_nmt import NmtRecipe
 
 BACKBONES: dict[Backbone, str] = {"textcnn": "TextCNN", "bilstm": "BiLSTM"}
-BILSTM_STEPS = 0.5  # of the recipe's, because each costs about three times a TextCNN's
+BILSTM_STEPS = 0.3  # of the recipe's, because each costs about three times a TextCNN's
 
 
 @dataclass(frozen=True)
