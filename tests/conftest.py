@@ -22,8 +22,8 @@ def open_stack():
         def open_stack(**changes):
             settings = Settings(broker=cluster or [], model_repo=None, policy=None)
             start = Stack.on_cluster if cluster else Stack.embedded
-            # Kafka's shortest session by default.
-            stack = exits.enter_context(start(settings, **{"session_timeout": 6, "fetch_wait": 0.05} | changes))
+            session = 6 if cluster else 4  # Kafka's shortest; the embedded broker's rebalances take about as long
+            stack = exits.enter_context(start(settings, **{"session_timeout": session, "fetch_wait": 0.05} | changes))
             exits.callback(lambda: [print(log.read_text()[-6000:]) for log in sorted(stack.folder.glob("*.log"))])
             return stack
 

@@ -109,7 +109,7 @@ def test_a_frozen_worker_wakes_after_losing_its_partitions(stack, reference):
 
 def test_the_broker_is_unreachable_for_longer_than_every_timeout(stack, reference):
     broker, ledger = StrictBroker(stack), flow(stack)
-    worker = stack.worker(broker=broker.addresses, broker_timeout=8)
+    worker = stack.worker(broker=broker.addresses, broker_timeout=stack.settings.session_timeout + 1)
     committed = warm(ledger)
     broker.swallowing = True
     wait_for(lambda: broker.swallowed, "a write to be under way")

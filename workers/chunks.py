@@ -17,6 +17,7 @@ import structlog
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
 from aiokafka.errors import CommitFailedError, IllegalStateError, KafkaError
 from faust.serializers.codecs import Codec
+from faust.tables import TableManager
 from faust.transport.consumer import ensure_TPset
 from faust.transport.drivers.aiokafka import Consumer
 from faust.types import TP, ConsumerMessage
@@ -76,6 +77,7 @@ class ChunkApp(faust.App):
             topic_allow_declare=False,
             stream_wait_empty=False,
             stream_recovery_delay=0,
+            TableManager=_NoTables,
         )
         self.settings, self.health, self.metrics = settings, health, metrics
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -113,6 +115,13 @@ class ChunkApp(faust.App):
 
     def _on_rebalance_when_stopped(self) -> None:
         """Faust would close the connections here, before the group is left."""
+
+
+class _NoTables(TableManager):
+    logger = FAUST_LOG
+
+    async def sleep(self, *_: Any, **__: Any) -> None:
+        """Faust would put off joining the group for a second, in case tables are still to be declared."""
 
 
 class _Unchanged(Codec):
