@@ -2,8 +2,6 @@ import json
 
 import numpy as np
 import pytest
-from tiny_data import tiny_data  # noqa: F401
-
 from textshield.cli import main
 from textshield.models import Moderator
 from textshield.training import metrics
@@ -12,6 +10,7 @@ from textshield.training.bugs import PAPER_BUGS
 from textshield.training.confusions import held_out
 from textshield.training.folding import fold
 from textshield.training.materials import Materials
+from tiny_data import tiny_data  # noqa: F401
 
 WORDS = ("赌博", "炸弹", "色情", "垃圾", "白痴", "废物")
 POLICY = "format_version = 1\nthresholds = [{ review = 0.4, block = 0.6 }]"

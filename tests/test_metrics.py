@@ -1,7 +1,6 @@
 import math
 
 import pytest
-
 from textshield.schemas.errors import InputError
 from textshield.training import metrics
 

@@ -5,8 +5,6 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from tiny_data import tiny_data  # noqa: F401
-
 from textshield.cli import main
 from textshield.models import Moderator
 from textshield.schemas.settings import Settings
@@ -17,6 +15,7 @@ from textshield.training.paper import measures, page, real_bugs
 from textshield.training.paper.lineup import Lineup
 from textshield.training.recipe import Recipe
 from textshield.workers.local_triton import LocalTriton
+from tiny_data import tiny_data  # noqa: F401
 
 RECIPE = """
 extends = "paper-abuse"

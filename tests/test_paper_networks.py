@@ -4,7 +4,6 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-
 from textshield.models.networks.nmt import Nmt, NmtShape
 from textshield.models.networks.paper_classifier import PaperClassifier
 from textshield.training.graphs import graph

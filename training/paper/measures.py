@@ -16,6 +16,7 @@ from .store import stored
 
 PAPER_WORDS = Rules().max_words
 MOST_WORDS = 5  # of Figure 7. One attack with this budget gives the outcome for every smaller one.
+STORED_ROWS = 50  # of an attack in one file, so that a larger sample costs only its new rows
 
 Row = dict[str, Estimate]  # by column
 
@@ -62,10 +63,13 @@ class Measures:
     def adaptive(self, model: Detector, texts: list[str]) -> list[Attempt]:
         texts, rules = texts[: model.attack_rows], Rules(max_words=MOST_WORDS)
 
-        def attempts() -> list[Attempt]:
-            return attack(texts, model.victim, self.materials.unseen_bugs, self.similarity, rules)
+        def attempts(part: list[str]) -> list[Attempt]:
+            def compute() -> list[Attempt]:
+                return attack(part, model.victim, self.materials.unseen_bugs, self.similarity, rules)
 
-        return stored(self.folder, list[Attempt], attempts, "adaptive", model.version, texts, rules)
+            return stored(self.folder, list[Attempt], compute, "adaptive", model.version, part, rules)
+
+        return [each for i in range(0, len(texts), STORED_ROWS) for each in attempts(texts[i : i + STORED_ROWS])]
 
     def transferred(self, model: Detector, won: list[Attempt]) -> list[Attempt]:
         return stored(self.folder, list[Attempt], lambda: transfer(won, model.victim), "transfer", model.version, won)
