@@ -30,7 +30,8 @@ class CorrectorShape:
     written: int = 3840  # it writes only the first character ids
     speller_width: int = 384
     pair_buckets: int = 1_299_709
-    margin: float = 2.0  # how much likelier than the text as written a replacement must be
+    margin: float = 20.0  # in plain text, how much likelier than the text as written a replacement must be
+    disguised: float = 0.45  # the margin falls to 1 as this share of a row looks disguised
     deletion: float = 0.7  # how likely a deletion must be
 
 
@@ -150,7 +151,11 @@ class Corrector(nn.Module):
 
         beliefs = spelling.judgement.softmax(1)
         confidence, best = beliefs[:, FIRST_CHOICE:].max(1)
-        bar = torch.where(spelling.asked % 2 == 1, 0.5, self.shape.margin * beliefs[:, AS_WRITTEN])
+        # One odd character in a long plain text is usually a rare word. Among other odd ones, it is a disguise.
+        odd = _per_row((chances[:, KEEP] < 0.5).long(), tokens.lengths).float() / tokens.lengths.clamp(min=1).float()
+        margins = (self.shape.disguised / (odd + 1e-3)).clamp(1, self.shape.margin)
+        margins = take(margins, take(tokens.row, spelling.asked // 2).clamp(min=0))
+        bar = torch.where(spelling.asked % 2 == 1, 0.5, margins * beliefs[:, AS_WRITTEN])
         accepted = (confidence > bar) & (spelling.asked > 0)
         chosen = spelling.choices.gather(1, best[:, None])[:, 0] * accepted
         blank = torch.zeros_like(filled, dtype=torch.long)
