@@ -11,7 +11,6 @@ FROM python:3.11-slim-bookworm
 COPY --from=build /opt/textshield /opt/textshield
 # Each container has a network of its own, so probes and Prometheus can reach this port and nothing clashes.
 ENV PATH=/opt/textshield/bin:$PATH \
-    ORT_DISABLE_TELEMETRY=1 \
     TEXTSHIELD_HTTP_HOST=0.0.0.0 \
     TEXTSHIELD_HTTP_PORT=8080
 USER 10001:10001

@@ -18,7 +18,6 @@ from .health import Health, serve_http
 from .judge import Judge
 from .metrics import Metrics
 from .pipeline import Pipeline
-from .processes import NO_TELEMETRY
 
 log = structlog.get_logger(__name__)
 
@@ -29,7 +28,6 @@ EXIT_SECONDS = 9  # Docker waits ten after SIGTERM
 def run_worker(settings: Settings) -> None:
     """Moderate until SIGTERM or SIGINT."""
     logs.configure(settings.log_level)
-    os.environ.setdefault(NO_TELEMETRY, "1")
     asyncio.run(_run(settings))
 
 

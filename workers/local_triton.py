@@ -19,7 +19,7 @@ from filelock import FileLock
 from ..models.repository import Repository
 from ..schemas.errors import TextShieldError
 from ..schemas.settings import Settings
-from .processes import LOOPBACK, NO_TELEMETRY, Child, ProcessError, free_port
+from .processes import LOOPBACK, Child, ProcessError, free_port
 
 WHEEL = "nvidia-pytriton==0.7.0"
 GLIBC = (2, 35)
@@ -127,7 +127,6 @@ class LocalTriton(Child):
         for name, first in (("PATH", folder / "bin"), ("LD_LIBRARY_PATH", sysconfig.get_config_var("LIBDIR"))):
             env[name] = os.pathsep.join(filter(None, [str(first), env.get(name)]))
         env |= {"TEXTSHIELD_THREADS": str(settings.threads), "PYTHONNOUSERSITE": "1", "OPENBLAS_NUM_THREADS": "1"}
-        env.setdefault(NO_TELEMETRY, "1")
         super().__init__("Triton", command, log, env, cores)
 
     def _listening(self) -> bool:

@@ -16,7 +16,6 @@ import psutil
 from ..schemas.errors import TextShieldError
 
 LOOPBACK = "127.0.0.1"
-NO_TELEMETRY = "ORT_DISABLE_TELEMETRY"  # without it, ONNX Runtime reports its use to its makers
 STOP_SECONDS = 12
 T = TypeVar("T")
 
