@@ -18,10 +18,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--page", type=Path, metavar="FILE", help="the Markdown page to write or refresh (default: FOLDER/paper.md)")
     add("--recipe", action="append", help=f"a task's recipe; may be repeated (default: {' and '.join(RECIPES)})")
     add("--bert", type=Path, metavar="FOLDER", help="a fine-tuned BERT to compare: RUN_DIR/teacher")
-    add("--rows", type=int, default=500, metavar="N", help="most rows of each class to detect (default: 500)")
-    add("--pair-rows", type=int, default=200, metavar="N", help="most rows to disguise and correct (default: 200)")
-    add("--attack-rows", type=int, default=200, metavar="N", help="most rows to attack (default: 200)")
-    add("--bert-attack-rows", type=int, default=30, metavar="N", help="the same, for BERT (default: 30)")
+    add("--rows", type=int, default=300, metavar="N", help="most rows of each class to detect (default: 300)")
+    add("--pair-rows", type=int, default=100, metavar="N", help="most rows to disguise and correct (default: 100)")
+    add("--attack-rows", type=int, default=50, metavar="N", help="most rows to attack (default: 50)")
+    add("--bert-attack-rows", type=int, default=20, metavar="N", help="the same, for BERT (default: 20)")
 
 
 def run(settings: Settings, args: argparse.Namespace) -> None:

@@ -26,6 +26,7 @@ class ThresholdRecipe:
     everyday_reviewed: float = 0.03
     lowest_review: float = 0.35
     lowest_block: float = 0.8
+    balanced: bool = False  # calibrate as if harmful and harmless text were equally common
 
 
 def batches(texts: Sequence[str], normaliser: Normaliser, window: int) -> list[torch.Tensor]:
@@ -50,7 +51,8 @@ def calibrate(
         if len(set(truth[known, i])) < 2:  # nothing to measure precision on, so the label never blocks
             thresholds[label] = Thresholds(review=0.5, block=1.01)
             continue
-        platt = LogisticRegression(C=1e4).fit(raw[known, i, None], truth[known, i], weights[known])
+        platt = LogisticRegression(C=1e4, class_weight="balanced" if recipe.balanced else None)
+        platt.fit(raw[known, i, None], truth[known, i], weights[known])
         scale, shift = np.asarray(platt.coef_).item(), np.asarray(platt.intercept_).item()
         head.weight[i] *= scale
         head.bias[i] = head.bias[i] * scale + shift

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -18,7 +19,7 @@ from .measures import MOST_WORDS, PAPER_WORDS
 from .real_bugs import KINDS
 
 # Text stays text and ids are fixed, so that a file is small and changes only with its figures.
-STYLE = {"svg.fonttype": "none", "svg.hashsalt": "paper", "font.size": 8, "legend.fontsize": 7}
+STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "paper", "font.size": 8, "legend.fontsize": 7}
 DEFENDED = ("TextCNN + IMF", "TextCNN + IMF + NMT", SHIPPED)
 
 

@@ -57,7 +57,8 @@ class Lineup:
         steps = round(self._classifier.steps * (BILSTM_STEPS if backbone == "bilstm" else 1))
         classifier = replace(self._classifier, backbone=backbone, fusion=fusion, steps=steps)
         name = f"{self.task}-{backbone}-{fusion}"
-        folder = self._folder / f"{name}-{digest(classifier, self._recipe.window, self._recipe.dev_rows)}"
+        inputs = (classifier, self._recipe.window, self._recipe.dev_rows, self._recipe.thresholds.balanced)
+        folder = self._folder / f"{name}-{digest(*inputs)}"
         if not (folder / "repo" / MANIFEST).exists():
             changes = {"name": name, "corrector": NoCorrectorRecipe(), "classifier": classifier}
             self._run(folder)
@@ -74,7 +75,7 @@ class Lineup:
             nmt, alone = self._recipe.corrector.train(self._run(self._folder / name)), Trained.from_run(folder)
             changes = {"name": self._recipe.name, "corrector": self._recipe.corrector}
             summary = alone.summary.model_copy(update={"recipe": alone.summary.recipe.model_copy(update=changes)})
-            export(Trained(summary, alone.tables, alone.networks | {"corrector": nmt}), folder / name)
+            export(Trained(summary, alone.tables, {**alone.networks, "corrector": nmt}), folder / name)
         return folder / name
 
     def members(self) -> list[Member]:
