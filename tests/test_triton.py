@@ -3,6 +3,7 @@
 import asyncio
 import random
 import signal
+from pathlib import Path
 
 import pytest
 from rig import TEXTS, assert_gone, certificate
@@ -57,6 +58,17 @@ def test_mutual_tls_to_triton(real_triton, stack, reference, tmp_path):
     for wrong in ({}, {"triton_ca": server[0]}, {"triton_ca": client[0], **identity}):
         with pytest.raises(EngineUnavailable):
             check(**wrong)
+
+
+def test_a_crashed_triton_leaves_no_backend_or_shared_memory(real_triton, tmp_path):
+    with LocalTriton(Settings(grpc_port=0), tmp_path / "log") as triton:
+        triton.wait_ready()
+        backends = triton.descendants()
+        regions = [Path(area.path) for area in backends[0].memory_maps() if area.path.startswith("/dev/shm/")]
+        triton.process.kill()
+        triton.process.wait()
+    assert_gone(backends)
+    assert regions and not any(region.exists() for region in regions)
 
 
 def test_a_url_is_not_an_address():

@@ -82,6 +82,7 @@ class Child:
         cores: Collection[int] | None = None,
     ) -> None:
         self.name, self.log = name, log
+        self._killed = False
         # Where util-linux is installed, the kernel stops the child even if we are killed outright.
         guard = [setpriv, "--pdeathsig", "TERM"] if (setpriv := shutil.which("setpriv")) else []
         with pinned(cores), log.open("wb") if log else nullcontext() as output:
@@ -124,10 +125,12 @@ class Child:
             self.signal(signal.SIGCONT)
             with suppress(subprocess.TimeoutExpired):
                 self.process.wait(STOP_SECONDS)
+        if not self._killed:  # also after a crash, which can leave children behind
             self.kill()
         return self.process.wait()
 
     def kill(self) -> None:
+        self._killed = True
         self.signal(signal.SIGKILL)
         self.process.wait()
 
