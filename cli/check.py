@@ -12,10 +12,10 @@ from ..schemas import Verdict
 from ..schemas.comment import Comment, CommentReader, Unreadable
 from ..schemas.errors import InputError
 from ..schemas.records import SCHEMA_VERSION, encode
-from ..schemas.settings import Settings
+from ..schemas.settings import TRITON_SETTINGS, Settings
 from .comment_file import Line, read_comments
 
-SETTINGS = ("model_repo", "policy", "triton", "threads", "id_field", "text_field", "lang_field", "scene_field")
+SETTINGS = ("model_repo", "policy", *TRITON_SETTINGS, "threads", "id_field", "text_field", "lang_field", "scene_field")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -70,7 +70,7 @@ def run(settings: Settings, args: argparse.Namespace) -> int:
         raise InputError("give texts or --input, not both")
     if not args.texts and not args.input and sys.stdin.isatty():
         raise InputError("give a text, --input FILE, or comments on standard input")
-    moderator = Moderator(settings.model_repo, policy=settings.policy, triton=settings.triton, threads=settings.threads)
+    moderator = Moderator.from_settings(settings)
     gc.freeze()  # a batch makes thousands of small objects, and each collection would walk all the modules again
     if args.texts:
         return _judge(moderator, [[(n, Comment(str(n), t, None, None)) for n, t in enumerate(args.texts, 1)]], args)

@@ -10,9 +10,9 @@ from rich.table import Column, Table
 
 from ..models import Moderator
 from ..schemas.errors import InputError
-from ..schemas.settings import Settings
+from ..schemas.settings import TRITON_SETTINGS, Settings
 
-SETTINGS = ("model_repo", "policy", "triton", "threads", "data_dir")
+SETTINGS = ("model_repo", "policy", *TRITON_SETTINGS, "threads", "data_dir")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +32,7 @@ def run(settings: Settings, args: argparse.Namespace) -> None:
         raise InputError("a sample needs at least one row")
     if args.bert and not (args.bert / "config.json").exists():
         raise InputError(f"{args.bert} holds no Hugging Face model")
-    moderator = Moderator(settings.model_repo, policy=settings.policy, triton=settings.triton, threads=settings.threads)
+    moderator = Moderator.from_settings(settings)
     materials = Materials(settings.data_dir)
     figures, bert = list(Evaluation(materials, args.split, args.sample).of_moderator(moderator)), []
     if args.bert:

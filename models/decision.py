@@ -17,6 +17,8 @@ SCORE_DECIMALS = 4
 # Text is heavily disguised when this many characters of a window are unresolved, and at least this share.
 DISGUISED_CHARACTERS = 3
 DISGUISED_SHARE = 0.1
+# Two will do where a score is this far towards its review threshold, since they may hide the rest.
+SUSPECT_SCORE = 0.4
 
 
 def decide(
@@ -75,7 +77,10 @@ def decide(
 
     rules = policy.rules
     width = np.minimum(np.diff(reading.source.bounds), ensemble.window)
-    for i in np.flatnonzero(reading.unresolved >= np.maximum(DISGUISED_CHARACTERS, DISGUISED_SHARE * width)).tolist():
+    heavy = reading.unresolved >= np.maximum(DISGUISED_CHARACTERS, DISGUISED_SHARE * width)
+    suspect = (reading.unresolved > 1) & (reading.scores >= SUSPECT_SCORE * thresholds[:, 0]).any(1)
+    suspect[excused] = False
+    for i in np.flatnonzero(heavy | suspect).tolist():
         if i not in hits or not hits[i].allowed or _outside(texts[i], hits[i]) >= DISGUISED_CHARACTERS:
             _raise(verdicts[i], rules.disguised, "disguised", texts[i])
     if not set(langs) <= set(ensemble.languages):

@@ -4,7 +4,7 @@ import asyncio
 import copy
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from ..schemas import Reason, Verdict
 from ..schemas.errors import RepositoryError
@@ -15,6 +15,9 @@ from .normaliser import Normaliser, Tables
 from .policy import Policy
 from .reading import Steps, read
 from .repository import Repository
+
+if TYPE_CHECKING:
+    from ..schemas.settings import Settings
 
 MAX_CHARACTERS = 50_000
 # A long list is judged in slices of about this many characters, which bounds the working memory.
@@ -50,6 +53,15 @@ class Moderator:
 
             engine = TritonEngine(triton)
         self.engine: Engine = engine or OnnxEngine(self.repository, threads)
+
+    @classmethod
+    def from_settings(cls, settings: "Settings") -> Self:
+        engine = None
+        if settings.triton is not None:
+            from .triton import TritonEngine
+
+            engine = TritonEngine.from_settings(settings)
+        return cls(settings.model_repo, policy=settings.policy, threads=settings.threads, engine=engine)
 
     @property
     def model(self) -> str:

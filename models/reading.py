@@ -1,5 +1,6 @@
 """One ensemble's reading of a batch: cut it into rows for the engine, and put the answers back together."""
 
+import math
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -17,6 +18,8 @@ from .repository import CORRECTED, EVIDENCE, LENGTHS, POSITIONS, SCORES, UNRESOL
 REQUEST_POSITIONS = 16384
 # A character is part of a span when its evidence is this far from the comment's mean towards its peak.
 SPAN_LEVEL = 0.5
+# No more unresolved characters than this raise a score, so that a disguise alone is no offence.
+COUNTED_CHARACTERS = 3
 
 T = TypeVar("T")
 # Work that needs an engine yields (ensemble, rows) requests and is sent their outputs, so that one piece of
@@ -134,6 +137,11 @@ def read(texts: Sequence[str], normaliser: Normaliser, ensemble: Ensemble) -> St
         owned &= (places >= rows.owned_from[group, None]) & (places < rows.owned_to[group, None])
         counts[group] = np.count_nonzero(owned, axis=1)
         kept.append(np.flatnonzero(owned))
+
+    # What the corrector could not read may hide evidence, and the classifier alone would take that for its absence.
+    odds = np.array([math.exp(ensemble.suspicion * n) for n in range(COUNTED_CHARACTERS + 1)], np.float32)
+    odds = odds.take(unresolved, mode="clip")[:, None]
+    scores *= odds / (1 + scores * (odds - 1))
 
     row_bounds = ragged.bounds_of(counts)
     characters, positions = np.zeros((2, row_bounds[-1]), np.intp)

@@ -28,6 +28,7 @@ class Ensemble(BaseModel):
     window: int = Field(ge=8, description="longest row that it reads at once")
     max_batch_size: int = Field(ge=1)
     pad_to: int = Field(1, ge=1, description="rows are padded to a multiple of this, so that Triton can merge requests")
+    suspicion: float = Field(0, ge=0, description="log-odds added to a row's scores for each unresolved character")
     thresholds: dict[str, Thresholds]
 
 

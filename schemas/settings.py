@@ -16,6 +16,7 @@ Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 FieldPath = Annotated[str, Field(pattern=r"^[^.]+(\.[^.]+)*$")]
 Port = Annotated[int, Field(ge=0, le=65535)]
 COMMAS = BeforeValidator(_split)
+TRITON_SETTINGS = ("triton", "triton_tls", "triton_ca", "triton_cert", "triton_key", "triton_timeout")
 
 
 class Settings(BaseSettings):

@@ -31,7 +31,9 @@ def test_a_disguised_insult_is_corrected_and_blocked(moderator):
     assert any(start <= 3 and end >= 5 for start, end in verdict.spans)
 
 
-@pytest.mark.parametrize("text", ["", " ", "\x00", "\u200b" * 5, "😀👍", "\ud83d", "？？？", "666", FILLER])
+@pytest.mark.parametrize(
+    "text", ["", " ", "\x00", "\u200b" * 5, "😀👍", "\ud83d", "？？？", "...", "。", "666", FILLER]
+)
 def test_odd_and_harmless_texts_pass(moderator, text):
     [verdict] = moderator.check([text])
     assert (verdict.action, verdict.spans, list(verdict.scores)) == ("pass", [], ["abuse", "porn", "spam"])

@@ -98,9 +98,11 @@ def build(counts: Counter[str], network: GlyphCNN, recipe: AlphabetRecipe) -> Al
     spoken = np.array([code for code in drawn if HAN.match(chr(code)) and ids[code, PINYIN]])
     spoken_shapes = shapes[ids[spoken, GLYPH]]
     if recipe.rare_planes:
-        rare = wanted(BORROWING)
-        twins = _nearest(glyphs.embed(network, glyphs.render([*map(chr, rare)])), spoken_shapes)
-        ids[rare, GLYPH] = ids[spoken[twins], GLYPH]
+        # Some simplified forms are too new for the fonts. They are drawn in their traditional form.
+        rare = {ord(new): chr(old) for old, new in folds().items() if len(new) == 1 and ord(new) in BORROWING}
+        rare |= {code: chr(code) for code in wanted(BORROWING)}
+        twins = _nearest(glyphs.embed(network, glyphs.render([*rare.values()])), spoken_shapes)
+        ids[list(rare), GLYPH] = ids[spoken[twins], GLYPH]
     # A Han character with no recorded reading is read like its look-alike, as a person would guess it.
     han = [code for codes in (*_RADICAL_FORMS, range(0x3400, 0xA000), BORROWING) for code in codes]
     mute = [code for code in han if ids[code, GLYPH] and not ids[code, PINYIN]]

@@ -17,6 +17,8 @@ from .corpora import Row
 
 EVERYDAY = ("douban", "news")
 ROWS_PER_SOURCE = 1500
+# Only one small source has porn, so the dev rows understate it. No label is taken to be rarer than this.
+LEAST_SHARE = 0.06
 
 
 @dataclass(frozen=True)
@@ -43,15 +45,18 @@ def calibrate(
     sizes = Counter(row.source for row in rows)
     weights = np.array([min(1, ROWS_PER_SOURCE / sizes[row.source]) for row in rows])
     everyday = np.array([row.source in EVERYDAY for row in rows])
+    harmless = ~(truth == 1).any(1)
     head = classifier.get_submodule("head")
     assert isinstance(head, nn.Linear)
     thresholds = {}
     for i, label in enumerate(labels):
-        known = ~np.isnan(truth[:, i])
+        # Each label is set against harmless rows. The sets give a row one label, though an escort's advert has two.
+        known = (truth[:, i] == 1) | ((truth[:, i] == 0) & harmless)
         if len(set(truth[known, i])) < 2:  # nothing to measure precision on, so the label never blocks
             thresholds[label] = Thresholds(review=0.5, block=1.01)
             continue
-        platt = LogisticRegression(C=1e4, class_weight="balanced" if recipe.balanced else None)
+        lift = max(LEAST_SHARE / np.average(truth[known, i], weights=weights[known]), 1)
+        platt = LogisticRegression(C=1e4, class_weight="balanced" if recipe.balanced else {0: 1, 1: lift})
         platt.fit(raw[known, i, None], truth[known, i], weights[known])
         scale, shift = np.asarray(platt.coef_).item(), np.asarray(platt.intercept_).item()
         head.weight[i] *= scale
@@ -59,6 +64,7 @@ def calibrate(
         scores = expit(raw[:, i] * scale + shift)
         precision, _, cuts = precision_recall_curve(truth[known, i], scores[known])
         precise = np.append(cuts, 1)[np.argmax(precision >= recipe.block_precision)]
+        precise = min(precise, recipe.block_precision)  # with few positives, a stray label or two would push it to 1
         shares = [1 - recipe.everyday_reviewed, 1 - recipe.everyday_blocked]
         review, block = np.quantile(np.append(scores[everyday], 0), shares)
         thresholds[label] = Thresholds(

@@ -57,9 +57,9 @@ class Disguiser:
     def key_spans(self, text: str) -> list[tuple[int, int]]:
         return [(start, end) for _, start, end in self._words.find_matches_as_indexes(text)]
 
-    def __call__(self, text: str, rng: Random) -> Pair:
+    def __call__(self, text: str, rng: Random, heavy_share: float = 0.22) -> Pair:
         """Disguise a normalised text: a few words as a rule, and now and then most of it."""
-        heavy = rng.random() < 0.22
+        heavy = rng.random() < heavy_share
         keys = self.key_spans(text)
         count = len(text) * rng.uniform(0.15, 0.8) if heavy else rng.uniform(0, 2 + len(text) / 16)
         spans = [(start, end, True) for start, end in rng.sample(keys, len(keys) if heavy else min(len(keys), 3))]

@@ -85,6 +85,7 @@ def export(trained: Trained, path: Path, *, gpu: bool = False) -> str:
         window=summary.recipe.window,
         max_batch_size=MAX_BATCH_SIZE,
         pad_to=GPU_PAD_TO if gpu else 1,
+        suspicion=summary.recipe.suspicion,
         thresholds=summary.thresholds,
     )
     manifest = Manifest(version=name, ensembles=[ensemble])

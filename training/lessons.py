@@ -24,6 +24,8 @@ FRAMES = {
     "curse": ("{}", "{}！", "{}吧", "楼上的{}"),
     "slang": ("{}", "{}！", "真的{}", "{}啊"),
 }
+MARKS = "...。。。，，！！？？…~-_+=*#@/()【】“”:;\ufffd\ufffd\ufffd"
+FACES = range(0x1F600, 0x1F650)
 HARMLESS = {
     "noun": "天才 好人 学生 老师 大神 小可爱 宝贝 高手 新人 吃货 老乡 帅哥 美女 程序员 小朋友 人才 学霸 粉丝",
     "adj": "厉害 可爱 聪明 辛苦 温柔 认真 幸运 忙 快 困 棒 漂亮 有趣 年轻",
@@ -91,6 +93,8 @@ class LessonStream:
         }
         if "terms" in shares:
             self._draws["terms"] = self._term
+        if "scraps" in shares:
+            self._draws["scraps"] = self._scrap
         self._sources = list(self._draws)
         self._weights = list(accumulate(shares[source] for source in self._sources))
 
@@ -99,14 +103,22 @@ class LessonStream:
         word, abusive = term.plain, term.kind != "slang"
         if abusive and rng.random() < 0.3:
             word, abusive = rng.choice(HARMLESS[term.kind].split()), False
-        return Lesson(rng.choice(FRAMES[term.kind]).format(word), np.array([0.95 * abusive, 0, 0], np.float32))
+        return Lesson(rng.choice(FRAMES[term.kind]).format(word), np.array([0.995 * abusive, 0, 0], np.float32))
+
+    def _scrap(self, rng: Random) -> Lesson:
+        """Next to no content, which chat is full of and the corpora lack: marks, numbers, a few characters."""
+        words = rng.choice(self._harmless).text if self._harmless else MARKS
+        start = rng.randrange(len(words))
+        choices = (rng.choice(MARKS), str(rng.randrange(1000)), chr(rng.choice(FACES)), words[start : start + 2])
+        parts = [part * rng.choice((1, 1, 2, 3, 6)) for part in rng.choices(choices, (5, 1, 2, 2), k=rng.randint(1, 2))]
+        return Lesson("".join(parts), np.zeros(len(LABELS), np.float32))
 
     def draw(self, rng: Random) -> tuple[Pair, np.ndarray]:
         (pair,), target = self.variants(rng, 1)
         return pair, target
 
     def variants(self, rng: Random, count: int) -> tuple[list[Pair], np.ndarray]:
-        """One lesson: once if it stays plain, or in `count` disguises."""
+        """One lesson: once if it is plain or harmless, or else in `count` disguises, as an attacker tries them."""
         source = rng.choices(self._sources, cum_weights=self._weights)[0]
         lesson = self._draws[source](rng)
         text, pairs = fold(lesson.text[:LONGEST]), []
@@ -115,7 +127,10 @@ class LessonStream:
         if source == "seeds" and rng.random() < 0.45:
             pairs = [self._materials.seed_pairs[lesson.text]]
         elif rng.random() < self._disguised_share:
-            pairs = [self._materials.disguiser(text, rng) for _ in range(count)]
+            pairs = [self._materials.disguiser(text, rng)]
+            # Light disguises only: the hardest would always be a heavy one, which would make heaviness the offence.
+            if np.nanmax(lesson.target) > 0.5:
+                pairs += [self._materials.disguiser(text, rng, heavy_share=0) for _ in range(count - 1)]
         pairs = pairs or [same(text)]
         if self._harmless and rng.random() < (0.4 if source == "terms" else 0.08):  # padding excuses nothing
             padding = same(fold(rng.choice(self._harmless).text[: rng.randint(6, 60)]))

@@ -28,6 +28,7 @@ class Recipe(BaseModel):
     alphabet: AlphabetRecipe = AlphabetRecipe()
     window: int = Field(256, ge=8, description="longest row that the networks read at once")
     dev_rows: int = Field(15_000, description="rows that calibrate the scores and choose the thresholds")
+    suspicion: float = Field(0, ge=0, description="log-odds that each unresolved character adds to the scores")
     thresholds: ThresholdRecipe = ThresholdRecipe()
     teacher: TeacherRecipe | None = None
     corrector: Annotated[CorrectorRecipe | NmtRecipe | NoCorrectorRecipe, Field(discriminator="kind")]
@@ -38,7 +39,7 @@ class Recipe(BaseModel):
         named = {*self.without, *getattr(self.corrector, "shares", ()), *getattr(self.classifier, "shares", ())}
         if self.teacher:
             named |= {*self.teacher.rows, *self.teacher.labelled}
-        if unknown := named - {*SOURCES, "fragments", "terms"}:
+        if unknown := named - {*SOURCES, "fragments", "terms", "scraps"}:
             raise ValueError(f"unknown source {min(unknown)!r}; the sources are: {', '.join(SOURCES)}")
         return self
 

@@ -23,7 +23,7 @@ from .pairs import Pair
 from .run import Run
 
 PRETRAINING_TARGETS = 2500  # only the commonest characters are predicted
-HARDENING_TRIES = 5
+HARDENING_TRIES = 8
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class ClassifierRecipe:
 
 @torch.no_grad()
 def _hardest(model: Classifier, ids: Tensor, counts: list[int], targets: Tensor) -> Tensor:
-    """Of each lesson's variants, the one that the model gets most wrong, be it harmful or harmless."""
+    """Of each lesson's variants, the one that the model gets most wrong."""
     owners = torch.arange(len(counts)).repeat_interleave(torch.tensor(counts)).to(ids.device)
     errors, open_rows = ids.new_zeros(len(ids), dtype=torch.float), where(torch.bincount(owners)[owners] > 1)
     if len(open_rows):

@@ -21,6 +21,7 @@ INSERT = 4  # a logit of its own, since any kept token may be followed by an ins
 AS_WRITTEN, NONE_OF_THESE, FIRST_CHOICE = range(3)  # the judge's classes
 LEVELS = 16  # of a pair's count, on a log scale
 CHOICES = 8
+PARTS = 64
 PROPOSE = 0.15  # the speller runs where a replacement is at least this likely
 
 
@@ -160,7 +161,9 @@ class Corrector(nn.Module):
         chosen = spelling.choices.gather(1, best[:, None])[:, 0] * accepted
         blank = torch.zeros_like(filled, dtype=torch.long)
         written = blank.scatter(0, spelling.asked, chosen)  # for each slot: its new character, or 0
-        unsure = blank.scatter(0, spelling.asked, ((beliefs[:, AS_WRITTEN] < 0.1) & (confidence < 0.5)).long())
+        # The chance that a slot is still wrong, in whole parts, so that a row's sum is exact in any batch.
+        wrong = 1 - torch.where(accepted, confidence, beliefs[:, AS_WRITTEN])
+        unsure = blank.scatter(0, spelling.asked, (wrong * PARTS).long())
 
         replaced, added = (written.reshape(-1, 2) > 0).unbind(1)
         head = take(where(kept), kept.long().cumsum(0) - 1)
@@ -174,7 +177,7 @@ class Corrector(nn.Module):
 
         lengths = _per_row(present.long().sum(1), tokens.lengths)
         places = unpacking(lengths, lengths.max().clamp(min=1))
-        unresolved = _per_row(unsure.reshape(-1, 2)[:, 0], tokens.lengths)
+        unresolved = (_per_row(unsure.reshape(-1, 2)[:, 0], tokens.lengths) + PARTS // 3) // PARTS
         positions = take(take(tokens.column, source), places)
         return take(corrected, places), lengths[:, None].int(), positions.int(), unresolved[:, None].int()
 
