@@ -25,17 +25,17 @@ def _lines(file: BufferedIOBase, name: str) -> Iterator[list[bytes]]:
     while chunk := file.read1(CHUNK_BYTES):
         whole, newline, rest = chunk.rpartition(b"\n")
         if newline:
-            yield (bytes(unfinished) + whole).split(b"\n")
+            yield (bytes(unfinished) + whole + newline).splitlines()
             unfinished.clear()
         unfinished += rest
         if len(unfinished) > LONGEST_LINE_BYTES:
             raise InputError(f"{name} has a line of more than {LONGEST_LINE_BYTES:,} bytes")
-    yield [bytes(unfinished)]
+    yield bytes(unfinished).splitlines() or [b""]
 
 
 def _plain(line: bytes, key: bytes) -> Comment | Unreadable:
     try:
-        return Comment(key.decode(), line.removesuffix(b"\r").decode(), None, None)
+        return Comment(key.decode(), line.decode(), None, None)
     except UnicodeDecodeError as error:
         return Unreadable("invalid_utf8", f"not UTF-8 at byte {error.start}", key.decode())
 

@@ -84,3 +84,9 @@ def test_standard_input_is_answered_line_by_line():
             print(line, file=process.stdin, flush=True)
             assert json.loads(process.stdout.readline())["action"] == action
     assert process.returncode == 0
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_every_line_ending_separates_comments(check, ending):
+    _, verdicts, _ = check(f"你好{ending}{ending}你这个溅&人", "comments.txt")
+    assert [(verdict["id"], verdict["action"]) for verdict in verdicts] == [("1", "pass"), ("3", "block")]

@@ -41,7 +41,7 @@ def _converter() -> OpenCC:
 
 @cache
 def _polyphonic(word: str) -> list[str]:
-    return lazy_pinyin(word, errors=lambda other: list(other))
+    return lazy_pinyin(word, errors=list)  # pyright: ignore[reportArgumentType]
 
 
 def _syllables(word: str) -> list[str]:
