@@ -1,6 +1,7 @@
 """What a Moderator needs of an engine, and the engine that runs the graphs in this process."""
 
 import asyncio
+from pathlib import Path
 from typing import Protocol, cast
 
 import numpy as np
@@ -20,7 +21,8 @@ class Engine(Protocol):
 
 
 class OnnxEngine:
-    def __init__(self, repository: Repository, threads: int = 1) -> None:
+    def __init__(self, repository: Repository, threads: int = 1, profile: Path | None = None) -> None:
+        """With `profile`, a folder, ONNX Runtime times every node until `end_profiling`."""
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
@@ -32,6 +34,8 @@ class OnnxEngine:
         for ensemble in repository.manifest.ensembles:
             for step in STEP_OUTPUTS:
                 path = repository.graph(ensemble.name, step)
+                if profile:
+                    options.enable_profiling, options.profile_file_prefix = True, str(profile / path.parts[-3])
                 try:
                     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
                 except Exception as error:  # ONNX Runtime's errors share no narrower base
@@ -50,3 +54,6 @@ class OnnxEngine:
 
     async def ainfer(self, ensemble: str, ids: np.ndarray) -> Outputs:
         return await asyncio.to_thread(self.infer, ensemble, ids)
+
+    def end_profiling(self) -> list[Path]:
+        return [Path(session.end_profiling()) for session in self._sessions.values()]

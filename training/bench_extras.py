@@ -5,15 +5,13 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
 from ..models import Moderator
-from ..models.engine import Outputs
-from ..models.repository import CORRECTED, IDS, STEP_OUTPUTS
+from ..models.engine import OnnxEngine
 from ..workers.bench import Bench, LoadPoint, Result
 from .attack import CAUGHT
 from .corpora import Row
@@ -38,21 +36,16 @@ def quality(bench: Bench, rows: list[Row]) -> Iterator[Result]:
     yield Result("COLD test, same verdict in process, in reverse order", same, f"of {len(rows):,}")
 
 
-def _session(graph: Path | bytes, profile: Path | None = None) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    if profile:
-        options.enable_profiling, options.profile_file_prefix = True, str(profile)
-    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-
-
 def _peak_rate(size: int = 768) -> float:
     """Multiply-adds a second in one large int8 product."""
     weights = numpy_helper.from_array(np.ones((size, size), np.int8), "b")
     a, c = (helper.make_tensor_value_info(*v, None) for v in (("a", TensorProto.UINT8), ("c", TensorProto.INT32)))
     graph = helper.make_graph([helper.make_node("MatMulInteger", ["a", "b"], ["c"])], "peak", [a], [c], [weights])
     model = helper.make_model(graph, ir_version=IR_VERSION, opset_imports=[helper.make_opsetid("", OPSET)])
-    session, inputs, times = _session(model.SerializeToString()), {"a": np.ones((size, size), np.uint8)}, []
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+    inputs, times = {"a": np.ones((size, size), np.uint8)}, []
     for _ in range(30):
         start = time.perf_counter()
         session.run(None, inputs)
@@ -60,34 +53,14 @@ def _peak_rate(size: int = 768) -> float:
     return size**3 / min(times)
 
 
-class _ProfilingEngine:
-    def __init__(self, moderator: Moderator, folder: Path) -> None:
-        name = moderator.repository.manifest.ensembles[0].name
-        self._sessions = {
-            step: _session(moderator.repository.graph(name, step), folder / step) for step in STEP_OUTPUTS
-        }
-
-    def infer(self, ensemble: str, ids: np.ndarray) -> Outputs:
-        outputs: dict[str, Any] = {}
-        for step, names in STEP_OUTPUTS.items():
-            outputs.update(zip(names, self._sessions[step].run(names, {IDS: outputs.get(CORRECTED, ids)}), strict=True))
-        return outputs
-
-    async def ainfer(self, ensemble: str, ids: np.ndarray) -> Outputs:
-        return self.infer(ensemble, ids)
-
-    def nodes(self) -> list[dict[str, Any]]:
-        files = [Path(session.end_profiling()) for session in self._sessions.values()]
-        return [event for file in files for event in json.loads(file.read_bytes()) if event["cat"] == "Node"]
-
-
 def matrix_rate(bench: Bench, rows: int = 3000) -> Iterator[Result]:
     """How near the graphs come to this CPU's int8 matrix rate, by ONNX Runtime's own profile."""
     texts = bench.texts[:rows]
     with tempfile.TemporaryDirectory() as folder:
-        engine = _ProfilingEngine(bench.moderator, Path(folder))
+        engine = OnnxEngine(bench.moderator.repository, profile=Path(folder))
         Moderator(bench.settings.model_repo, engine=engine).check(texts)
-        nodes = engine.nodes()
+        events = [event for file in engine.end_profiling() for event in json.loads(file.read_bytes())]
+    nodes = [event for event in events if event["cat"] == "Node"]
     products = [node for node in nodes if node["args"]["op_name"] == INT8_PRODUCT]
     work = 0
     for node in products:
