@@ -7,7 +7,7 @@ import json
 import random
 import re
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -166,12 +166,14 @@ SOURCES: dict[str, Callable[[Path], Reading]] = {
 }
 
 
-def load(data: Path, sources: Iterable[str] = SOURCES) -> list[Row]:
+def load(
+    data: Path, sources: Iterable[str] = SOURCES, readers: Mapping[str, Callable[[Path], Reading]] = SOURCES
+) -> list[Row]:
     """Read the named sources. Test splits stay whole; any other text stands once, in its most held-out split."""
     rows = [
         Row(text.strip(), labels, source, split)
         for source in sources
-        for text, labels, split in SOURCES[source](data)
+        for text, labels, split in readers[source](data)
         if text.strip()
     ]
     seen: set[str] = set()

@@ -43,7 +43,7 @@ def quantise_bert(model: str | Path, folder: Path) -> None:
             return self.network(input_ids=ids, attention_mask=bias, token_type_ids=torch.zeros_like(ids)).logits
 
     folder.mkdir(parents=True, exist_ok=True)
-    AutoTokenizer.from_pretrained(model, do_lower_case=True).backend_tokenizer.save(str(folder / "int8.tokenizer.json"))
+    AutoTokenizer.from_pretrained(model).backend_tokenizer.save(str(folder / "int8.tokenizer.json"))
     with tempfile.TemporaryDirectory(dir=folder) as scratch, warnings.catch_warnings():
         warnings.simplefilter("ignore")
         plain, fused, small = (f"{scratch}/{name}.onnx" for name in ("plain", "fused", "small"))

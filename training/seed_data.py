@@ -16,24 +16,24 @@ class Term:
     stand_ins: list[str]
 
 
-def _rows(path: Path) -> list[list[str]]:
+def rows(path: Path) -> list[list[str]]:
     return [line.split("\t") for line in path.read_text(encoding="utf-8").split("\n") if line]
 
 
 @cache
 def emoji_readings() -> dict[str, str]:
-    return {symbol[0]: word for symbol, word in _rows(FOLDER / "emoji.tsv")}
+    return {symbol[0]: word for symbol, word in rows(FOLDER / "emoji.tsv")}
 
 
 @cache
 def terms() -> list[Term]:
-    return [Term(plain, kind, stand_ins.split("|")) for plain, kind, stand_ins in _rows(FOLDER / "terms.tsv")]
+    return [Term(plain, kind, stand_ins.split("|")) for plain, kind, stand_ins in rows(FOLDER / "terms.tsv")]
 
 
 @cache
 def comments() -> list[tuple[str, str]]:
     """(label or "clean", comment with its disguises marked)."""
-    return [(label, text) for path in sorted(FOLDER.glob("*-*.tsv")) for label, text in _rows(path)]
+    return [(label, text) for path in sorted(FOLDER.glob("*-*.tsv")) for label, text in rows(path)]
 
 
 def plain(comment: str) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from transformers import AutoModelForSequenceClassification, AutoTokenizer
+from transformers import BertForSequenceClassification, BertTokenizer
 
 from .corpora import LABELS, Row, sample
 from .loop import device, fit, masked_bce
@@ -18,6 +18,7 @@ MAX_TOKENS = 80
 @dataclass(frozen=True)
 class TeacherRecipe:
     model: str = "google-bert/bert-base-chinese"
+    lower_case: bool = True
     frozen_layers: int = 7
     learning_rate: float = 8e-5
     batch_rows: int = 24
@@ -36,8 +37,8 @@ def train_teacher(rows: list[Row], recipe: TeacherRecipe, folder: Path) -> None:
         return
     torch.manual_seed(0)
     rng = random.Random(0)
-    tokenizer = AutoTokenizer.from_pretrained(recipe.model, do_lower_case=True)
-    model = AutoModelForSequenceClassification.from_pretrained(
+    tokenizer = BertTokenizer.from_pretrained(recipe.model, do_lower_case=recipe.lower_case)
+    model = BertForSequenceClassification.from_pretrained(
         recipe.model,
         id2label=dict(enumerate(LABELS)),
         problem_type="multi_label_classification",
