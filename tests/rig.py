@@ -3,6 +3,7 @@
 import asyncio
 import json
 import shutil
+import signal
 import ssl
 import subprocess
 from collections import defaultdict
@@ -26,7 +27,7 @@ from textshield.workers.cluster import security_protocol
 from textshield.workers.processes import wait_for
 from textshield.workers.relay import Relay
 
-TEXTS = [*SAMPLES, "", "🙂", "This comment is in English, for which there is no model."]
+TEXTS = [*SAMPLES, "", "🙂", "This comment is in English.", "Этот комментарий написан по-русски, а такой модели нет."]
 HARMLESS = SAMPLES[0]
 POISON = "龘"
 PRODUCE, SASL_HANDSHAKE, API_VERSIONS, SASL_AUTHENTICATE = 0, 17, 18, 36
@@ -47,6 +48,12 @@ def assert_gone(processes):
     wait_for(lambda: not any(map(running, processes)), "every process to end", 30)
 
 
+def freeze(child):
+    """The process alone, since Triton aborts on finding that a backend stood still. SIGSTOP takes a moment."""
+    child.process.send_signal(signal.SIGSTOP)
+    child.wait_for(lambda: psutil.Process(child.process.pid).status() == psutil.STATUS_STOPPED, "the process to stop")
+
+
 class Topics:
     """Writes raw records, and reads outputs, each of which must fit its published JSON Schema."""
 
@@ -63,6 +70,10 @@ class Topics:
         value = json.dumps(value).encode() if isinstance(value, dict) else value
         self.traffic.producer.produce(self.traffic.settings.topics[topic], value, key, **options)
 
+    def flush(self):
+        """Until the broker has what was written. A new producer's first write can take a second."""
+        assert self.traffic.producer.flush(60) == 0
+
     def _read(self):
         for message in self.traffic.receive(0.05):
             kind, record = self._kinds[message.topic()], json.loads(message.value())
@@ -73,7 +84,7 @@ class Topics:
 
     def settle(self, worker):
         """Until the worker has committed all input, and all its output is read."""
-        assert self.traffic.producer.flush(60) == 0
+        self.flush()
         worker.wait_for(lambda: not self.traffic.uncommitted(), "a commit")
         written = self.traffic.written()
         wait_for(lambda: self._read() >= written, "the outputs")

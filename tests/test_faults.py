@@ -4,7 +4,7 @@ import signal
 import time
 
 import pytest
-from rig import HARMLESS, TEXTS, StrictBroker, Topics, add_version, alter_ids
+from rig import HARMLESS, TEXTS, StrictBroker, Topics, add_version, alter_ids, freeze
 from textshield.models import Moderator
 from textshield.models.repository import Repository, activate
 from textshield.workers.chunks import IN_FLIGHT
@@ -13,6 +13,16 @@ from textshield.workers.processes import free_port, wait_for
 
 RATE = 300
 BATCH = 50
+BACKLOG = 8000
+# At most 2,000 comments a second, so that on no machine is the backlog gone before the fault strikes.
+PACED = """
+import asyncio
+from textshield.workers.judge import Judge
+async def paced(*arguments, judge=Judge.judge):
+    await asyncio.sleep(0.05)
+    return await judge(*arguments)
+Judge.judge = paced
+"""
 
 
 @pytest.fixture
@@ -22,6 +32,12 @@ def stack(open_stack):
 
 def flow(stack, rate=RATE, **options):
     return stack.enter_context(Ledger(stack.traffic(), TEXTS, rate, **options))
+
+
+def backlog(stack):
+    ledger, traffic = flow(stack, rate=1e9, limit=BACKLOG), stack.traffic()
+    wait_for(lambda: traffic.uncommitted() == BACKLOG, "the backlog to reach the broker")
+    return ledger, traffic
 
 
 def warm(ledger):
@@ -47,35 +63,36 @@ def assert_stops_in_time(worker):
 
 
 def test_kill_9_between_judging_and_the_brokers_acknowledgement(stack, reference):
-    broker, ledger = StrictBroker(stack), flow(stack)
+    broker, ledger, traffic = StrictBroker(stack), flow(stack), stack.traffic()
     worker = stack.worker(broker=broker.addresses)
     committed = warm(ledger)
     broker.swallowing = True
-    wait_for(lambda: broker.swallowed and worker.metric("textshield_lag") > 3 * BATCH, "a backlog")
+    wait_for(lambda: broker.swallowed and traffic.uncommitted() > 3 * BATCH, "a backlog")
     worker.kill()
     stack.worker()
     assert_sound(ledger, reference, committed, repeats=1)
 
 
 def test_kill_9_under_a_backlog_repeats_little(stack, reference):
-    ledger = flow(stack, rate=1e9, limit=8000)
-    worker = stack.worker()
+    ledger, traffic = backlog(stack)
+    worker = stack.worker(prelude=PACED)
     ledger.wait_for_more(2000)
+    worker.wait_for(lambda: traffic.uncommitted() < BACKLOG, "a commit")
     worker.kill()
-    uncommitted = stack.traffic().uncommitted()
-    assert 0 < uncommitted < 8000
+    uncommitted = traffic.uncommitted()
+    assert 0 < uncommitted < BACKLOG
     stack.worker()
-    ledger.wait_for_more(8000)
+    ledger.wait_for_more(BACKLOG)
     assert_sound(ledger, reference, repeats=1)
     assert len(ledger.repeated) <= uncommitted
 
 
 def test_sigterm_under_a_backlog_drains_and_repeats_nothing(stack, reference):
-    ledger = flow(stack, rate=1e9, limit=8000)
-    worker = stack.worker()
+    ledger, traffic = backlog(stack)
+    worker = stack.worker(prelude=PACED)
     ledger.wait_for_more(1000)
     assert_stops_in_time(worker)
-    assert stack.traffic().uncommitted() > 0
+    assert traffic.uncommitted() > 0
     stack.worker()
     assert_sound(ledger, reference)
 
@@ -99,12 +116,14 @@ def test_a_frozen_worker_wakes_after_losing_its_partitions(stack, reference):
     ledger, workers = flow(stack), [stack.worker(), stack.worker()]
     stack.wait_balanced(workers)
     committed = warm(ledger)
-    workers[0].signal(signal.SIGSTOP)
+    freeze(workers[0])
     stack.wait_balanced(workers[1:])
     ledger.checkpoint()
+    before = len(workers[1].events("assigned"))
     workers[0].signal(signal.SIGCONT)
     stack.wait_balanced(workers)
-    assert_sound(ledger, reference, committed, repeats=2)
+    # One repeat from the woken worker, and one from its rebalance, which the embedded broker may need to do again.
+    assert_sound(ledger, reference, committed, repeats=1 + len(workers[1].events("assigned")) - before)
 
 
 def test_the_broker_is_unreachable_for_longer_than_every_timeout(stack, reference):
@@ -143,7 +162,7 @@ def test_triton_absent_at_start_then_frozen_then_killed_and_restarted(real_trito
     triton = stack.triton()
     committed = warm(ledger)
 
-    triton.process.send_signal(signal.SIGSTOP)  # the server alone: it aborts on finding that a backend stood still
+    freeze(triton)
     assert_waits()
     worker.wait_for(lambda: worker.metric("textshield_lag") > (IN_FLIGHT + 1) * BATCH, "the lag to show")
     triton.signal(signal.SIGCONT)
@@ -152,7 +171,7 @@ def test_triton_absent_at_start_then_frozen_then_killed_and_restarted(real_trito
 
     triton.kill()
     assert_waits()
-    triton = stack.triton()
+    triton = stack.triton(flags=["--exit-timeout-secs=10"])  # its status is 1 if the models unload more slowly
     ledger.checkpoint()
 
     assert triton.stop() == 0
@@ -161,12 +180,16 @@ def test_triton_absent_at_start_then_frozen_then_killed_and_restarted(real_trito
     assert_sound(ledger, reference, committed)
     assert worker.metric("textshield_batch_size_bucket", le="64.0") == worker.metric("textshield_batch_size_count")
 
-    triton.signal(signal.SIGSTOP)
-    topics = Topics(stack)
+    # Only a comment's inference counts as a retry. The lag metric would not do: it may be two seconds old.
+    freeze(triton)
+    topics, retries = Topics(stack), worker.metric("textshield_retries_total", target="engine")
+    written = topics.traffic.written()
     topics.write({"id": "held", "text": HARMLESS})
-    worker.wait_for(lambda: worker.metric("textshield_lag"), "the comment to be held")
+    topics.flush()
+    worker.wait_for(lambda: worker.metric("textshield_retries_total", target="engine") > retries, "it to be held")
     assert_stops_in_time(worker)
-    assert topics.traffic.uncommitted() == 1
+    assert (topics.traffic.uncommitted(), topics.traffic.written()) == (1, written)
+    triton.kill()
 
 
 def test_a_triton_whose_backend_died_is_an_outage_not_a_flood_of_dead_letters(real_triton, stack, reference):

@@ -77,7 +77,7 @@ def test_a_url_is_not_an_address():
 
 
 def test_a_load_returns_each_verdict_with_its_cost_and_latency(real_triton, reference):
-    texts = TEXTS * 100
+    texts = TEXTS * 300  # enough for many ticks of the CPU clocks
     with Load(Settings(broker=[])) as load:
         result, latency = load.throughput(texts), load.latency(TEXTS, rate=100)
     assert [verdict["scores"] for verdict in result.verdicts] == [verdict.scores for verdict in reference.check(texts)]

@@ -135,15 +135,15 @@ def test_several_topics_nested_fields_and_every_compression(open_stack):
     for number, codec in enumerate(codecs):
         compressing = Topics(stack, **{"compression.type": codec})
         compressing.write({"body": {"text": HARMLESS * 20}}, key=codec, topic=number % 2)
-        compressing.traffic.producer.flush(60)
-    topics.write({"meta": {"n": 2**70, "lang": "de-AT"}, "body": {"text": "Guten Tag"}, "room": "chat"}, topic=1)
+        compressing.flush()
+    topics.write({"meta": {"n": 2**70, "lang": "fr-CA"}, "body": {"text": "Bonjour"}, "room": "chat"}, topic=1)
     topics.settle(worker)
 
     verdicts = topics.by_id("verdict")
     assert [verdicts[codec]["source"]["topic"] for codec in codecs] == stack.settings.topics * 2
     assert all(verdicts[codec]["scores"] for codec in codecs)
     review = topics.by_id("review")[str(2**70)]
-    assert (review["lang"], review["scene"], review["reason"]) == ("de", "chat", "unsupported_language")
+    assert (review["lang"], review["scene"], review["reason"]) == ("fr", "chat", "unsupported_language")
 
 
 def test_verdicts_for_one_id_keep_their_order_when_a_slow_chunk_is_followed_by_a_quick_one(open_stack):
@@ -176,7 +176,7 @@ def test_gaps_in_a_compacted_topic_do_not_stall_commits(real_kafka, stack):
 
     def compacted():
         topics.write({"id": "roll", "text": HARMLESS}, key="roll", partition=0)  # closes the segment
-        topics.traffic.producer.flush(60)
+        topics.flush()
         return second_offset(stack) > 1
 
     wait_for(compacted, "the log cleaner")

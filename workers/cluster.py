@@ -102,7 +102,7 @@ async def _describe(settings: Settings, topics: list[str]) -> tuple[dict[str, ty
             raise ClusterError(f"Kafka does not offer SASL {settings.sasl_mechanism} at {host}:{port}") from error
         except ssl.SSLCertVerificationError as error:
             faults.append(f"{host}:{port}: its certificate is not trusted ({error.verify_message}); see --kafka-ca")
-        except (KafkaError, ssl.SSLError, ConnectionResetError, asyncio.IncompleteReadError):
+        except (KafkaError, ssl.SSLError, ConnectionResetError, BrokenPipeError, asyncio.IncompleteReadError):
             faults.append(f"{host}:{port}: it hung up on {security['security_protocol']}; check TLS and SASL settings")
         except OSError as error:
             faults.append(f"{host}:{port}: {error.strerror or 'no answer'}")

@@ -83,9 +83,15 @@ class Ledger:
 
     def checkpoint(self) -> int:
         """Pause until all is judged and committed. No comment below the returned number may ever be repeated."""
-        self._paused = True
-        wait_for(lambda: len(self.verdicts) == self.sent and not self._traffic.uncommitted(), "a commit")
-        judged, self._paused = len(self.verdicts), False
+        self._paused, judged = True, 0
+
+        def committed() -> bool:
+            nonlocal judged
+            judged = len(self.verdicts)  # before the commit is seen, since one more comment may be on its way
+            return judged == self.sent and not self._traffic.uncommitted()
+
+        wait_for(committed, "a commit")
+        self._paused = False
         return judged
 
     def finish(self) -> None:

@@ -21,6 +21,7 @@ from .stack import Stack
 
 WARM_UP = 512
 PATIENCE_SECONDS = 120
+TICK_SECONDS = 0.01  # of another process's CPU clock, which a short run may not move
 Cores = Collection[int] | None
 
 
@@ -38,7 +39,7 @@ class Throughput:
 
     @property
     def per_cpu_second(self) -> float:
-        return len(self.verdicts) / (self.worker_cpu + self.triton_cpu)
+        return len(self.verdicts) / max(self.worker_cpu + self.triton_cpu, TICK_SECONDS)
 
 
 @dataclass(frozen=True)

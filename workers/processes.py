@@ -8,6 +8,7 @@ import subprocess
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -41,12 +42,11 @@ def wait_for(condition: Callable[[], T | None], what: str, seconds: float = 120)
 @contextmanager
 def interruptible() -> Iterator[None]:
     """SIGTERM and SIGHUP act like Ctrl-C, and only the first signal counts, so that cleaning up runs to its end."""
-    numbers = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
+    numbers, earlier = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP), count()
 
     def interrupt(*_: Any) -> None:
-        for number in numbers:
-            signal.signal(number, signal.SIG_IGN)
-        raise KeyboardInterrupt
+        if not next(earlier):  # with SIG_IGN, Python would print a traceback for a signal that is already pending
+            raise KeyboardInterrupt
 
     previous = {number: signal.signal(number, interrupt) for number in numbers}
     try:
