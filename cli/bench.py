@@ -11,16 +11,15 @@ from random import Random
 
 import platformdirs
 
-from ..schemas.comment import Comment, CommentReader
 from ..schemas.errors import InputError
 from ..schemas.settings import Settings
 from ..training import corpora
 from ..workers.bench import Bench, Judge, Result
 from ..workers.processes import interruptible
 from ..workers.stack import CLUSTER_SETTINGS
-from .comment_file import read_comments
+from .comment_file import FILE_SETTINGS, add_file_arguments, every_comment
 
-SETTINGS = ("model_repo", "policy", "data_dir", "cache_dir", "batch_size", *CLUSTER_SETTINGS)
+SETTINGS = ("model_repo", "policy", "data_dir", "cache_dir", "batch_size", *CLUSTER_SETTINGS, *FILE_SETTINGS)
 SERVING_PARTS = ("api", "long", "command", "kafka", "latency", "scaling")
 PARTS = (*SERVING_PARTS, "quality", "matrix")
 
@@ -37,15 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--rival", type=Path, metavar="FOLDER", help="another model repository, to be served the same way")
     add("--plot", type=Path, metavar="FILE", help="draw throughput and latency into this PNG or SVG file")
     add("--json", action="store_true", help="print one JSON object")
-
-
-def _own_comments(path: Path) -> Iterator[str]:
-    with path.open("rb") as file:
-        for lines in read_comments(file, str(path), CommentReader("id", "text", "lang", "scene")):
-            for number, item in lines:
-                if not isinstance(item, Comment):
-                    raise InputError(f"{path}, line {number}: {item.detail}")
-                yield item.text.encode(errors="replace").decode()
+    add_file_arguments(parser)
 
 
 def _peer(model: str, settings: Settings) -> Judge:
@@ -75,7 +66,8 @@ def run(settings: Settings, args: argparse.Namespace) -> None:
         if not (settings.data_dir / "cold").is_dir():
             raise InputError(f"COLD is not in {settings.data_dir}: run `textshield data`, or give --input FILE")
         cold = corpora.load(settings.data_dir, ["cold"])
-    texts = list(filter(None, dict.fromkeys(_own_comments(args.input) if args.input else (row.text for row in cold))))
+    rows = (comment for _, comment in every_comment(args.input, settings, args)) if args.input else cold
+    texts = list(filter(None, dict.fromkeys(row.text.encode(errors="replace").decode() for row in rows)))
     if not texts:
         raise InputError(f"{args.input} holds no comments")
     texts = Random(0).sample(texts, min(args.rows, len(texts)))

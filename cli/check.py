@@ -4,27 +4,23 @@ import argparse
 import gc
 import sys
 from collections.abc import Iterable
-from io import BufferedIOBase
-from typing import cast
 
 from ..models import Moderator
 from ..schemas import Verdict
-from ..schemas.comment import Comment, CommentReader, Unreadable
+from ..schemas.comment import Comment, Unreadable
 from ..schemas.errors import InputError
 from ..schemas.records import SCHEMA_VERSION, encode
 from ..schemas.settings import TRITON_SETTINGS, Settings
-from .comment_file import Line, read_comments
+from .comment_file import FILE_SETTINGS, Line, add_file_arguments, read_comments
 
-SETTINGS = ("model_repo", "policy", *TRITON_SETTINGS, "threads", "id_field", "text_field", "lang_field", "scene_field")
+SETTINGS = ("model_repo", "policy", *TRITON_SETTINGS, "threads", *FILE_SETTINGS)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("texts", nargs="*", metavar="TEXT", help="comments; without any, standard input is read")
-    parser.add_argument("--input", metavar="FILE", help="JSON Lines, or one comment a line; - is standard input")
-    parser.add_argument("--format", choices=("jsonl", "text"), help="of the input (default: by name and first line)")
+    parser.add_argument("--input", metavar="FILE", help="JSON Lines, JSON, CSV, TSV, xlsx or text; - is standard input")
     parser.add_argument("--json", action="store_true", help="print one JSON verdict a line, in input order")
-    parser.add_argument("--lang", help="language of the comments that name none")
-    parser.add_argument("--scene", help="scene of the comments that name none")
+    add_file_arguments(parser)
 
 
 def _record(id: str | None, verdict: Verdict) -> bytes:
@@ -45,8 +41,8 @@ def _judge(moderator: Moderator, batches: Iterable[list[Line]], args: argparse.N
         verdicts = moderator.check(
             [comment.text for comment in comments],
             ids=[comment.id for comment in comments],
-            langs=[comment.lang or args.lang for comment in comments],
-            scenes=[comment.scene or args.scene for comment in comments],
+            langs=[comment.lang for comment in comments],
+            scenes=[comment.scene for comment in comments],
         )
         if len(comments) < len(lines):
             status, judged, verdicts = 1, iter(verdicts), []
@@ -73,10 +69,6 @@ def run(settings: Settings, args: argparse.Namespace) -> int:
     moderator = Moderator.from_settings(settings)
     gc.freeze()  # a batch makes thousands of small objects, and each collection would walk all the modules again
     if args.texts:
-        return _judge(moderator, [[(n, Comment(str(n), t, None, None)) for n, t in enumerate(args.texts, 1)]], args)
-    reader = CommentReader(settings.id_field, settings.text_field, settings.lang_field, settings.scene_field)
-    if args.input in (None, "-"):
-        stream = cast(BufferedIOBase, sys.stdin.buffer)
-        return _judge(moderator, read_comments(stream, "standard input", reader, args.format), args)
-    with open(args.input, "rb") as file:
-        return _judge(moderator, read_comments(file, args.input, reader, args.format), args)
+        lines: list[Line] = [(n, Comment(str(n), t, args.lang, args.scene)) for n, t in enumerate(args.texts, 1)]
+        return _judge(moderator, [lines], args)
+    return _judge(moderator, read_comments(args.input or "-", settings, args), args)

@@ -1,67 +1,97 @@
-"""Read comments from a file or a pipe, in batches, as they arrive."""
+"""The one reader of comment files: JSON Lines, JSON, CSV, TSV, xlsx and plain text, as people save them.
 
+A command adds `FILE_SETTINGS` to its settings, calls `add_file_arguments`, and then one of the two `read_` functions.
+"""
+
+import argparse
 import codecs
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from io import BufferedIOBase
-from pathlib import PurePath
-from typing import Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
-from ..schemas.comment import Comment, CommentReader, Unreadable
+from ..schemas.comment import Comment, Unreadable
 from ..schemas.errors import InputError
+from ..schemas.settings import Settings
 
-CHUNK_BYTES = 1 << 18
-LONGEST_LINE_BYTES = 1 << 24
+if TYPE_CHECKING:
+    from ..training.labelled import Labelled
+    from .files.columns import Batch
 
-Format = Literal["jsonl", "text"]
+FILE_SETTINGS = ("id_field", "text_field", "lang_field", "scene_field")
+
 Line = tuple[int, Comment | Unreadable]  # its number, and what it holds
-_BY_SUFFIX: dict[str, Format] = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
-_TABLES = (".csv", ".tsv", ".xlsx", ".xls")
-_SUPPORTED = "give JSON Lines, or plain text with one comment on each line"
 
 
-def _lines(file: BufferedIOBase, name: str) -> Iterator[list[bytes]]:
-    """Whole lines, as many as have arrived."""
-    unfinished = bytearray()
-    while chunk := file.read1(CHUNK_BYTES):
-        whole, newline, rest = chunk.rpartition(b"\n")
-        if newline:
-            yield (bytes(unfinished) + whole + newline).splitlines()
-            unfinished.clear()
-        unfinished += rest
-        if len(unfinished) > LONGEST_LINE_BYTES:
-            raise InputError(f"{name} has a line of more than {LONGEST_LINE_BYTES:,} bytes")
-    yield bytes(unfinished).splitlines() or [b""]
-
-
-def _plain(line: bytes, key: bytes) -> Comment | Unreadable:
+def _encoding(name: str) -> str:
     try:
-        return Comment(key.decode(), line.decode(), None, None)
-    except UnicodeDecodeError as error:
-        return Unreadable("invalid_utf8", f"not UTF-8 at byte {error.start}", key.decode())
+        "\n".encode(name)  # refuses codecs that are not for text, too
+    except (LookupError, UnicodeError) as error:
+        raise argparse.ArgumentTypeError(f"{name!r} is not an encoding") from error
+    return codecs.lookup(name).name
 
 
-def _format(first: bytes, name: str) -> Format:
-    suffix = PurePath(name).suffix.lower()
-    if suffix in _TABLES:
-        raise InputError(f"{name} is a table; {_SUPPORTED}")
-    if first.strip() in (b"[", b"{") or first.lstrip().startswith(b"[{"):
-        raise InputError(f"{name} is one JSON document; {_SUPPORTED}")
-    return _BY_SUFFIX.get(suffix, "jsonl" if first.lstrip().startswith(b"{") else "text")
+def _separator(text: str) -> str:
+    text = "\t" if text in ("tab", r"\t") else text
+    if len(text) != 1 or text in '"\r\n':
+        raise argparse.ArgumentTypeError("give one character, or tab")
+    return text
 
 
-def read_comments(
-    file: BufferedIOBase, name: str, reader: CommentReader, format: Format | None = None
-) -> Iterator[list[Line]]:
-    """Empty lines are skipped. A comment without an id gets its line number."""
-    done = 0
-    for lines in _lines(file, name):
-        if not done:
-            if lines[0].startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-                raise InputError(f"{name} is UTF-16; save it as UTF-8")
-            lines[0] = lines[0].removeprefix(codecs.BOM_UTF8)
-        filled = [(number, line) for number, line in enumerate(lines, done + 1) if line and not line.isspace()]
-        done += len(lines)
-        if filled:
-            format = format or _format(filled[0][1], name)
-            read = reader.read if format == "jsonl" else _plain
-            yield [(number, read(line, b"%d" % number)) for number, line in filled]
+def add_file_arguments(parser: argparse.ArgumentParser, *, labelled: bool = False) -> None:
+    """`labelled` adds the flags that `read_labelled` needs."""
+    add = parser.add_argument_group(
+        "reading the file", "Format, encoding, separator and sheet are detected."
+    ).add_argument
+    add("--format", choices=("jsonl", "json", "csv", "tsv", "xlsx", "text"), help="of the file")
+    add("--encoding", type=_encoding, metavar="NAME", help="such as gb18030, big5 or cp1252")
+    add("--separator", type=_separator, metavar="CHAR", help="between cells: a character, or tab")
+    add("--sheet", metavar="NAME", help="of a workbook")
+    add("--no-header", dest="header", action="store_false", help="the columns have no names: give their numbers")
+    add("--lang", help="language of the comments that name none")
+    add("--scene", help="scene of the comments that name none")
+    if labelled:
+        add("--label-field", metavar="NAME[,NAME]", help="the column of labels, or a 0/1 column for each label")
+        add("--label", metavar="NAME", help="what 1 or true means: a label, or any for harmful at all (default: abuse)")
+        add("--skip-bad-rows", action="store_true", help="report bad rows and go on without them")
+
+
+def _name(path: Path | str) -> str:
+    return "standard input" if str(path) == "-" else str(path)
+
+
+def _batches(path: Path | str, settings: Settings, args: argparse.Namespace) -> Iterator["Batch"]:
+    from .files.columns import Options
+    from .files.formats import read
+
+    with nullcontext(cast(BufferedIOBase, sys.stdin.buffer)) if str(path) == "-" else open(path, "rb") as file:
+        yield from read(file, Options.of(_name(path), settings, args))
+
+
+def read_comments(path: Path | str, settings: Settings, args: argparse.Namespace) -> Iterator[list[Line]]:
+    """Batches of every row that is not empty, as they arrive. The path - is standard input."""
+    for lines, _ in _batches(path, settings, args):
+        if args.lang or args.scene:
+            for _, item in lines:
+                if isinstance(item, Comment):
+                    item.lang, item.scene = item.lang or args.lang, item.scene or args.scene
+        if lines:
+            yield lines
+
+
+def every_comment(path: Path | str, settings: Settings, args: argparse.Namespace) -> Iterator[tuple[int, Comment]]:
+    """`read_comments`, one at a time, for a command that stops at a bad row."""
+    for lines in read_comments(path, settings, args):
+        for number, item in lines:
+            if isinstance(item, Unreadable):
+                raise InputError(f"{_name(path)}, line {number}: {item.detail}")
+            yield number, item
+
+
+def read_labelled(path: Path | str, settings: Settings, args: argparse.Namespace, labels: Sequence[str]) -> "Labelled":
+    """The whole file. `labels` are the model's: they come first in the result, and new ones after them."""
+    from .files.labels import collect
+
+    return collect(_batches(path, settings, args), labels, args, _name(path))

@@ -4,7 +4,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from textshield.cli import comment_file, main
+from textshield.cli import main
+from textshield.cli.files import lines
 
 LINES = '{"id": "a", "text": "今天天气很好"}\n{"id": 7, "text": "你这个溅&人"}\n'
 
@@ -36,7 +37,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(check, saved):
 
 def test_lines_that_straddle_reads_stay_whole(check, monkeypatch):
     whole = check("\ufeff" + LINES * 3)
-    monkeypatch.setattr(comment_file, "CHUNK_BYTES", 7)
+    monkeypatch.setattr(lines, "CHUNK_BYTES", 7)
     assert check("\ufeff" + LINES * 3) == whole
 
 
@@ -54,16 +55,21 @@ def test_a_bad_line_is_named_and_reviewed_and_the_rest_are_judged(check):
 
 
 @pytest.mark.parametrize(
-    ("content", "name", "cause"),
+    ("content", "name"),
     [
-        (LINES.encode("utf-16"), "comments.jsonl", "UTF-16"),
-        ('[{"text": "你好"}]', "comments.json", "one JSON document"),
-        ("id,text\n1,你好\n", "comments.CSV", "is a table"),
+        (LINES.encode("utf-16"), "comments.jsonl"),
+        (f"[{','.join(LINES.splitlines())}]", "comments.json"),
+        ("编号,评论\r\na,今天天气很好\r\n7,你这个溅&人\r\n".encode("gb18030"), "comments.CSV"),
     ],
 )
-def test_other_formats_are_refused_by_name(check, content, name, cause):
-    status, verdicts, err = check(content, name)
-    assert (status, verdicts) == (1, []) and cause in err
+def test_other_formats_give_the_same_verdicts(check, content, name):
+    assert check(content, name) == check(LINES)
+
+
+def test_checking_a_text_imports_no_file_parser():
+    code = "import sys; from textshield.cli import main; main(['check', '--json', 'hi']); print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"textshield.cli.files", "textshield.training", "openpyxl", "charset_normalizer"} & set(modules)
 
 
 def test_a_missing_file_is_one_line(capfd, tmp_path):

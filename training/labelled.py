@@ -1,0 +1,28 @@
+"""A user's labelled comments, as evaluation, calibration and fine-tuning take them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Labelled:
+    ids: list[str]
+    texts: list[str]
+    langs: list[str | None]
+    scenes: list[str | None]
+    lines: list[int]
+    labels: list[str]  # the model's, then the new ones that the file names
+    truth: np.ndarray  # float32 [rows, labels]: 0, 1, or NaN where the file does not say
+    harmful: np.ndarray  # bool [rows]: whether the row has any label, be it unnamed
+    skipped: int = 0  # bad rows that the user chose to leave out
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def select(self, rows: Sequence[int]) -> "Labelled":
+        columns = ([column[i] for i in rows] for column in (self.ids, self.texts, self.langs, self.scenes, self.lines))
+        ids, texts, langs, scenes, lines = columns
+        at = np.asarray(rows, np.intp)
+        return Labelled(ids, texts, langs, scenes, lines, self.labels, self.truth[at], self.harmful[at], self.skipped)
