@@ -20,17 +20,20 @@ COMMANDS = {
     "check": "moderate texts without Kafka",
     "worker": "moderate comments from Kafka",
     "serve": "run Triton on the model repository",
+    "decisions": "join reviewers' decisions with the review records into a training file",
+    "replay": "find the verdicts that another model or policy would change, or redrive dead letters",
     "bench": "measure throughput and latency, beside BERT",
     "data": "download and check the public data sets",
     "train": "train a corrector and a classifier from a recipe",
     "export": "write a trained run into a model repository, or switch its version",
-    "evaluate": "measure a model's quality on the public data sets",
-    "attack": "audit a local model repository with TextBugger",
-    "reproduce": "rebuild the tables and figures of the TextShield paper",
+    "evaluate": "measure a model on your labelled comments, or on the public data sets",
+    "calibrate": "write a policy for a block precision and a review budget",
+    "attack": "audit a local model with character-level and word-level attacks",
+    "reproduce": "rebuild the tables and figures of the two papers",
 }
 TRAINING_PACKAGES = {
     *("torch", "transformers", "sklearn", "scipy", "onnx", "safetensors", "tqdm", "jieba", "rapidfuzz"),
-    *("pypinyin", "opencc", "PIL", "fontTools", "emoji", "matplotlib", "sacrebleu", "gensim"),
+    *("pypinyin", "opencc", "PIL", "fontTools", "emoji", "matplotlib", "sacrebleu", "gensim", "HanTa"),
 }
 
 

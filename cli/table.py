@@ -1,7 +1,8 @@
-"""Verdicts as a table for people."""
+"""Verdicts and figures as tables for people."""
 
 import unicodedata
 from collections.abc import Sequence
+from typing import Any
 
 from rich.console import Console
 from rich.table import Table
@@ -11,15 +12,40 @@ from ..schemas import Verdict
 
 SHOWN_CHARACTERS = 200
 COLOURS = {"pass": "green", "review": "yellow", "block": "red"}
+MEASURES = {
+    "block_precision": "block precision",
+    "harmful_blocked": "harmful blocked",
+    "harmful_flagged": "harmful flagged",
+    "harmless_flagged": "harmless flagged",
+    "review_load": "review load",
+}
+
+
+def visible(text: str, most: int = 10_000) -> str:
+    """A comment must not steer a terminal or a page. One mark for each hidden character keeps the offsets true."""
+    shown = "".join(
+        " " if character.isspace() else "·" if unicodedata.category(character) in ("Cc", "Cf", "Cs") else character
+        for character in text[:most]
+    )
+    return shown + "…" * (len(text) > most)
 
 
 def _printable(text: str) -> Text:
-    """A comment must not steer the terminal. One mark for each hidden character keeps the offsets true."""
-    shown = "".join(
-        " " if character.isspace() else "·" if unicodedata.category(character) in ("Cc", "Cf", "Cs") else character
-        for character in text[:SHOWN_CHARACTERS]
-    )
-    return Text(shown + "…" * (len(text) > SHOWN_CHARACTERS))
+    return Text(visible(text, SHOWN_CHARACTERS))
+
+
+def print_figures(headings: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    def cell(value: Any) -> Text:
+        form = ".3f" if isinstance(value, float) else "," if isinstance(value, int) else ""
+        return _printable("–" if value is None else format(value, form))
+
+    if rows:
+        table = Table(box=None, pad_edge=False)
+        for i, heading in enumerate(headings):
+            table.add_column(_printable(heading), justify="right" if i else "left", overflow="fold")
+        for row in rows:
+            table.add_row(*map(cell, row))
+        Console().print("", table)
 
 
 def print_table(texts: Sequence[str], verdicts: Sequence[Verdict]) -> None:

@@ -63,6 +63,26 @@ class Confusions:
 
     @classmethod
     def load(cls, data: Path, counts: Counter[str], *, unseen: bool = False, seen: Iterable[str] = ()) -> Self:
+        """`build`, from the public lists."""
+        similar = sorted((data / "similar-character").glob("形近字*.txt"))
+        look_alikes = (pair for path in similar for a, b in _listed(path) for pair in ((a, b), (b, a)))
+        martian = _listed(data / "martian-script/简体-火星文词典.txt")
+        symbols = map(str.strip, read_lines(data / "martian-script/无意义符号.txt"))
+        noise = "".join(symbol for symbol in symbols if len(symbol) == 1 and not HAN.match(symbol))
+        return cls.build(counts, look_alikes, martian, read_splits(data), noise, unseen=unseen, seen=seen)
+
+    @classmethod
+    def build(
+        cls,
+        counts: Counter[str],
+        look_alikes: Iterable[tuple[str, str]],
+        martian: Iterable[tuple[str, str]],
+        splits: dict[str, list[str]],
+        noise: str,
+        *,
+        unseen: bool = False,
+        seen: Iterable[str] = (),
+    ) -> Self:
         """The training share of each table for the characters in `counts`, or with `unseen` the rest.
 
         `seen` lists two-character pairs that training meets elsewhere, which are then not unseen.
@@ -94,12 +114,10 @@ class Confusions:
             if len(word) == 1 and word in readings():
                 pictures[readings()[word][0]] += symbol
 
-        splits = read_splits(data)
-        similar = sorted((data / "similar-character").glob("形近字*.txt"))
         return cls(
-            look_alikes=table(pair for path in similar for a, b in _listed(path) for pair in ((a, b), (b, a))),
+            look_alikes=table(look_alikes),
             radicals=table(_families(splits)),
-            martian=table(_listed(data / "martian-script/简体-火星文词典.txt")),
+            martian=table(martian),
             sound_alikes=table(
                 (character, other)
                 for character, syllables in sounds.items()
@@ -116,9 +134,5 @@ class Confusions:
             ),
             pictures={character: found for character, s in sounds.items() if (found := pictures[s[0]])},
             splits=splits,
-            noise="".join(
-                symbol
-                for line in read_lines(data / "martian-script/无意义符号.txt")
-                if len(symbol := line.strip()) == 1 and not HAN.match(symbol)
-            ),
+            noise=noise,
         )

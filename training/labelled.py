@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+ANY = "any"  # harmful, without saying how
+
 
 @dataclass(frozen=True)
 class Labelled:
@@ -20,6 +22,9 @@ class Labelled:
 
     def __len__(self) -> int:
         return len(self.texts)
+
+    def has_unnamed_harm(self) -> bool:
+        return bool((self.harmful & ~(self.truth == 1).any(1)).any())
 
     def select(self, rows: Sequence[int]) -> "Labelled":
         columns = ([column[i] for i in rows] for column in (self.ids, self.texts, self.langs, self.scenes, self.lines))

@@ -10,11 +10,10 @@ import numpy as np
 
 from ...schemas.comment import Comment
 from ...schemas.errors import InputError
-from ...training.labelled import Labelled
+from ...training.labelled import ANY, Labelled
 from . import records
 from .columns import Batch, find, key, listed, require
 
-ANY = "any"  # harmful, without saying how
 MOST_ROWS, MOST_LABELS, SHOWN_FAULTS = 1_000_000, 32, 20
 _YES = "1 true yes y t wahr ja 是 对 真 有"
 _NO = "0 false no n f falsch nein 否 不是 假 无"
