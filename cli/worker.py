@@ -2,14 +2,14 @@
 
 from argparse import Namespace
 
-from ..schemas.settings import TRITON_SETTINGS, Settings
+from ..schemas.settings import CLUSTER_SETTINGS, TRITON_SETTINGS, Settings
 
 SETTINGS = (
-    *("broker", "model_repo", "policy", "threads"),
-    *("group", "topics", "verdict_topic", "review_topic", "dead_letter_topic"),
+    *CLUSTER_SETTINGS,
+    *("model_repo", "policy", "threads"),
+    *("group", "topics", "verdict_topic", "review_topic", "dead_letter_topic", "decision_topic"),
     *("create_topics", "partitions", "start_from"),
     *("id_field", "text_field", "lang_field", "scene_field", "key_as_id", "headers"),
-    *("kafka_tls", "kafka_ca", "kafka_cert", "kafka_key", "sasl_mechanism", "sasl_username", "sasl_password"),
     *TRITON_SETTINGS,
     *("batch_size", "fetch_wait", "session_timeout", "broker_timeout", "stall_timeout"),
     *("http_host", "http_port", "log_level"),

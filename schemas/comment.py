@@ -4,11 +4,14 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from operator import methodcaller
-from typing import Annotated, Any, Literal, NotRequired
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NotRequired, Self
 
 import orjson
 from pydantic import Field
 from typing_extensions import TypedDict
+
+if TYPE_CHECKING:
+    from .settings import Settings
 
 MAX_ID_CHARACTERS = 512
 MAX_TAG_CHARACTERS = 128
@@ -70,6 +73,11 @@ class CommentReader:
         self._paths = id, text, lang, scene
         self._id, self._text, self._lang, self._scene = map(_getter, self._paths)
         self._key_as_id = key_as_id
+
+    @classmethod
+    def from_settings(cls, settings: "Settings") -> Self:
+        paths = settings.id_field, settings.text_field, settings.lang_field, settings.scene_field
+        return cls(*paths, key_as_id=settings.key_as_id)
 
     def read(self, value: bytes, key: bytes | None = None) -> Comment | Unreadable:
         try:

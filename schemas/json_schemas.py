@@ -6,6 +6,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from .comment import CommentRecord
+from .decision import DecisionRecord
 from .policy import PolicyFile
 from .records import SCHEMA_VERSION, DeadLetter, ReviewRecord, VerdictRecord
 
@@ -15,6 +16,7 @@ RECORDS = {
     "verdict": VerdictRecord,
     "review": ReviewRecord,
     "dead-letter": DeadLetter,
+    "decision": DecisionRecord,
     "policy": PolicyFile,
 }
 

@@ -23,6 +23,10 @@ class Source(TypedDict):
     offset: int
 
 
+def coordinates(source: Source) -> tuple[str, int, int]:
+    return source["topic"], source["partition"], source["offset"]
+
+
 class VerdictRecord(TypedDict):
     """What to do with one comment. Offsets count code points of its text."""
 

@@ -16,6 +16,10 @@ Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 FieldPath = Annotated[str, Field(pattern=r"^[^.]+(\.[^.]+)*$")]
 Port = Annotated[int, Field(ge=0, le=65535)]
 COMMAS = BeforeValidator(_split)
+CLUSTER_SETTINGS = (
+    *("broker", "kafka_tls", "kafka_ca", "kafka_cert", "kafka_key"),
+    *("sasl_mechanism", "sasl_username", "sasl_password"),
+)
 TRITON_SETTINGS = ("triton", "triton_tls", "triton_ca", "triton_cert", "triton_key", "triton_timeout")
 
 
@@ -67,6 +71,7 @@ class Settings(BaseSettings):
     verdict_topic: Topic = Field(default="verdicts", description="topic for verdicts")
     review_topic: Topic = Field(default="reviews", description="topic for comments that need a person")
     dead_letter_topic: Topic = Field(default="dead-letters", description="topic for records that could not be handled")
+    decision_topic: Topic = Field(default="decisions", description="topic for reviewers' decisions")
     create_topics: bool = Field(default=False, description="create the topics that are missing")
     partitions: int = Field(default=12, ge=1, description="partitions of each topic that --create-topics makes")
     start_from: Literal["earliest", "latest"] = Field(

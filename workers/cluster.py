@@ -3,8 +3,9 @@
 import asyncio
 import ssl
 from contextlib import closing
-from typing import Any
+from typing import Any, NamedTuple
 
+from aiokafka import TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.conn import AIOKafkaConnection, collect_hosts, create_conn
 from aiokafka.errors import (
@@ -28,6 +29,11 @@ REPLICAS = 3
 
 class ClusterError(TextShieldError):
     """Kafka cannot be used as it is set up."""
+
+
+class _Topic(NamedTuple):
+    error: type
+    partitions: int
 
 
 def output_topics(settings: Settings) -> list[str]:
@@ -70,23 +76,43 @@ def client_options(settings: Settings) -> dict[str, Any]:
 
 
 async def check_cluster(settings: Settings) -> None:
-    """Raise an error that names the fault, unless a broker accepts us and has every topic."""
-    if not settings.broker:
-        raise InputError("name a Kafka broker with --broker HOST:PORT")
+    """Raise an error that names the fault, unless a broker accepts us and has every topic that a worker uses."""
     outputs = output_topics(settings)
     if len({*outputs, *settings.topics}) < len(outputs) + len(set(settings.topics)):
         raise InputError("the input, verdict, review and dead-letter topics must all differ")
-    errors, brokers = await _describe(settings, [*dict.fromkeys(settings.topics), *outputs])
-    if denied := [topic for topic, error in errors.items() if error is TopicAuthorizationFailedError]:
-        raise ClusterError(f"Kafka denies access to these topics: {', '.join(denied)}")
-    if missing := [topic for topic, error in errors.items() if error is UnknownTopicOrPartitionError]:
+    used = [*dict.fromkeys(settings.topics), *outputs]
+    # The worker only creates the decisions topic, so it starts without it, and without the right to see it.
+    wanted = [*dict.fromkeys([*used, settings.decision_topic])] if settings.create_topics else used
+    topics, brokers = await _describe(settings, wanted)
+    _refuse_denied({name: topic for name, topic in topics.items() if name in used})
+    if missing := _with_error(topics, UnknownTopicOrPartitionError):
         if not settings.create_topics:
             raise ClusterError(f"missing topics: {', '.join(missing)}; create them, or pass --create-topics")
         await _create(settings, missing, min(brokers, REPLICAS))
 
 
-async def _describe(settings: Settings, topics: list[str]) -> tuple[dict[str, type], int]:
-    """Each topic's error, and the number of brokers. aiokafka's clients hide why a connection failed; this does not."""
+async def list_partitions(settings: Settings, names: list[str]) -> list[TopicPartition]:
+    """Those of topics that must exist. Unlike a consumer's look-up, this cannot make a broker create one."""
+    topics, _ = await _describe(settings, names)
+    _refuse_denied(topics)
+    if missing := [name for name, topic in topics.items() if not topic.partitions]:
+        raise ClusterError(f"missing topics: {', '.join(missing)}")
+    return [TopicPartition(name, number) for name, topic in topics.items() for number in range(topic.partitions)]
+
+
+def _with_error(topics: dict[str, _Topic], error: type) -> list[str]:
+    return [name for name, topic in topics.items() if topic.error is error]
+
+
+def _refuse_denied(topics: dict[str, _Topic]) -> None:
+    if denied := _with_error(topics, TopicAuthorizationFailedError):
+        raise ClusterError(f"Kafka denies access to these topics: {', '.join(denied)}")
+
+
+async def _describe(settings: Settings, topics: list[str]) -> tuple[dict[str, _Topic], int]:
+    """Each topic, and the number of brokers. aiokafka's clients hide why a connection failed; this does not."""
+    if not settings.broker:
+        raise InputError("name a Kafka broker with --broker HOST:PORT")
     security, faults = _security(settings), []
     for host, port, _ in collect_hosts(settings.broker, randomize=False):
         try:
@@ -95,7 +121,8 @@ async def _describe(settings: Settings, topics: list[str]) -> tuple[dict[str, ty
             )
             with closing(connection):
                 answer: Any = await connection.send(MetadataRequest(topics, allow_auto_topic_creation=False))
-            return {topic[1]: for_code(topic[0]) for topic in answer.topics}, len(answer.brokers)
+            found = {name: _Topic(for_code(code), len(parts)) for code, name, _, parts, *_ in answer.topics}
+            return found, len(answer.brokers)
         except SaslAuthenticationFailed as error:
             raise ClusterError(f"Kafka refused the credentials of user {settings.sasl_username}") from error
         except UnsupportedSaslMechanismError as error:

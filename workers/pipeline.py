@@ -45,8 +45,7 @@ def _source(record: ConsumerRecord) -> Source:
 class Pipeline:
     def __init__(self, settings: Settings, judge: Judge, delivery: Delivery, metrics: Metrics) -> None:
         self._settings, self._judge, self._delivery, self._metrics = settings, judge, delivery, metrics
-        paths = settings.id_field, settings.text_field, settings.lang_field, settings.scene_field
-        self._reader = CommentReader(*paths, key_as_id=settings.key_as_id)
+        self._reader = CommentReader.from_settings(settings)
         self._copied = {name.lower() for name in settings.headers}
 
     async def process(self, chunk: Chunk) -> None:

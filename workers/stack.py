@@ -17,7 +17,7 @@ from confluent_kafka.cimpl import NewTopic
 from prometheus_client.parser import text_string_to_metric_families
 from pydantic import SecretStr
 
-from ..schemas.settings import Settings
+from ..schemas.settings import CLUSTER_SETTINGS, Settings
 from .cluster import output_topics
 from .embedded import PRELUDE, EmbeddedBroker
 from .local_triton import LocalTriton
@@ -26,10 +26,6 @@ from .traffic import Traffic, librdkafka_options
 
 # Settings that describe the model, and so are kept when a stack replaces the user's cluster with its own.
 MODEL_SETTINGS = ("model_repo", "policy", "threads", "cache_dir", "batch_size")
-CLUSTER_SETTINGS = (
-    *("broker", "kafka_tls", "kafka_ca", "kafka_cert", "kafka_key"),
-    *("sasl_mechanism", "sasl_username", "sasl_password"),
-)
 PARTITIONS = 4  # the embedded broker's fixed number
 
 
@@ -123,6 +119,7 @@ class Stack(ExitStack):
         own, prefix = stack.settings, f"textshield-test-{uuid.uuid4().hex[:8]}"
         own.group, own.topics = prefix, [f"{prefix}-{topic}" for topic in own.topics]
         own.verdict_topic, own.review_topic, own.dead_letter_topic = (f"{prefix}-{t}" for t in output_topics(own))
+        own.decision_topic = f"{prefix}-{own.decision_topic}"
         admin = stack.admin = AdminClient(librdkafka_options(own))
         topics = stack.topics
         stack.callback(lambda: futures.wait(admin.delete_topics(topics).values(), 30))
@@ -138,7 +135,7 @@ class Stack(ExitStack):
 
     @property
     def topics(self) -> list[str]:
-        return [*self.settings.topics, *output_topics(self.settings)]
+        return [*self.settings.topics, *output_topics(self.settings), self.settings.decision_topic]
 
     def wait_balanced(self, workers: Sequence[WorkerProcess]) -> None:
         """Until these workers are ready and share all the partitions evenly."""
