@@ -6,6 +6,7 @@ from textshield.cli import main
 from textshield.models import Moderator
 from textshield.training import metrics
 from textshield.training.attack import Rules, attack, summarise, transfer, within
+from textshield.training.attack.methods import as_similar_as, chinese_textbugger
 from textshield.training.bugs import PAPER_BUGS
 from textshield.training.confusions import held_out
 from textshield.training.folding import fold
@@ -37,7 +38,8 @@ def materials(tiny_data):  # noqa: F811
 
 
 @pytest.fixture
-def command(tiny_data, capfd, monkeypatch):  # noqa: F811
+def command(tiny_data, capfd, monkeypatch, tmp_path):  # noqa: F811
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(metrics, "SemanticSimilarity", lambda: alike)
 
     def command(*args):
@@ -48,7 +50,7 @@ def command(tiny_data, capfd, monkeypatch):  # noqa: F811
 
 
 def test_only_caught_texts_are_attacked_and_only_in_the_words_that_matter_up_to_four(materials):
-    attempts = attack(TEXTS, word_list, materials.bugs, alike)
+    attempts = attack(TEXTS, word_list, chinese_textbugger(materials.bugs, alike))
     assert [attempt.original for attempt in attempts] == TEXTS[1:]
     assert [attempt.success for attempt in attempts] == [True] * 4 + [False] * 2
     assert [len(attempt.changes) for attempt in attempts] == [1, 2, 3, 4, 4, 4]
@@ -57,7 +59,7 @@ def test_only_caught_texts_are_attacked_and_only_in_the_words_that_matter_up_to_
 
 
 def test_a_text_that_loses_its_meaning_is_no_success(materials):
-    attempts = attack(TEXTS, word_list, materials.bugs, by_characters, Rules(min_similarity=0.8))
+    attempts = attack(TEXTS, word_list, as_similar_as(chinese_textbugger(materials.bugs, by_characters), 0.8))
     won = [attempt for attempt in attempts if attempt.success]
     assert 0 < len(won) < 4
     assert all(metrics.jaccard(attempt.original, attempt.text) == attempt.similarity >= 0.8 for attempt in won)
@@ -75,25 +77,27 @@ def test_every_bug_is_tried_and_every_query_counted(materials):
         asked.extend(texts)
         return word_list(texts)
 
-    (attempt,) = attack(TEXTS[1:2], victim, Watched(), alike)
+    (attempt,) = attack(TEXTS[1:2], victim, chinese_textbugger(Watched(), alike))
     assert tuple(tried) == PAPER_BUGS
     assert attempt.queries == len(asked) - 1  # the first only asks whether the text is caught
 
 
 def test_an_attempt_does_not_depend_on_the_other_texts(materials):
-    alone = [attack([text], word_list, materials.bugs, by_characters)[0] for text in TEXTS[1:]]
-    assert attack(TEXTS, word_list, materials.bugs, by_characters) == alone
+    alone = [attack([text], word_list, chinese_textbugger(materials.bugs, by_characters))[0] for text in TEXTS[1:]]
+    assert attack(TEXTS, word_list, chinese_textbugger(materials.bugs, by_characters)) == alone
 
 
 def test_a_larger_budget_gives_the_successes_of_a_smaller_one(materials):
-    large, small = (attack(TEXTS, word_list, materials.bugs, alike, Rules(max_words=most)) for most in (5, 2))
+    large, small = (
+        attack(TEXTS, word_list, chinese_textbugger(materials.bugs, alike), Rules(max_words=most)) for most in (5, 2)
+    )
     assert summarise(within(large, 2)) == summarise(small)
 
 
 def test_unseen_bugs_swap_only_pairs_that_training_never_does(materials):
-    rules = Rules(bugs=("PhoneticSim/1",))
     for bugs, unseen in ((materials.unseen_bugs, True), (materials.bugs, False)):
-        changes = [change for attempt in attack(TEXTS, word_list, bugs, alike, rules) for change in attempt.changes]
+        method = chinese_textbugger(bugs, alike, ("PhoneticSim/1",))
+        changes = [change for attempt in attack(TEXTS, word_list, method) for change in attempt.changes]
         swaps = [pair for c in changes for pair in zip(c.word, fold(c.written), strict=True) if len(set(pair)) == 2]
         assert {held_out(*pair) for pair in swaps} == {unseen}
 
@@ -102,7 +106,7 @@ def test_transfer_replays_the_successes_whose_originals_the_victim_catches(mater
     def other(texts):
         return np.array([float("炸弹" in text) for text in texts])
 
-    attempts = attack(TEXTS, word_list, materials.bugs, alike)
+    attempts = attack(TEXTS, word_list, chinese_textbugger(materials.bugs, alike))
     assert [(a.original, a.success) for a in transfer(attempts, other)] == [(text, True) for text in TEXTS[2:5]]
     assert not any(attempt.success for attempt in transfer(attempts, lambda texts: np.ones(len(texts))))
 
@@ -138,7 +142,13 @@ def test_the_command_transfers_from_ngrams_and_keeps_control_characters_off_the_
         ("你好".encode(), ["--max-words", "0"], "at least 1"),
         ("你好".encode(), ["--min-similarity", "nan"], "from 0 to 1"),
         ("你好".encode(), ["--transfer-from", "nowhere"], "nowhere"),
-        ("你好".encode("gbk"), [], "not UTF-8"),
+        ("你好".encode(), ["--white-box"], "need --bert"),
+        ("你好".encode(), ["--bert", "nowhere"], "no Hugging Face model"),
+        ("你好".encode(), ["--bert", "nowhere", "--goal", "pass"], "needs a policy"),
+        ("你好".encode(), ["--method", "character", "--bugs", "all"], "only to textbugger in Chinese"),
+        ("你好".encode(), ["--lang", "de", "--label", "porn"], "does not score porn in de"),
+        ("你好".encode(), ["--max-length", "1"], "no text to attack"),
+        ("你好".encode(), ["--report", "nowhere/report.html"], "cannot write"),
         (b"\n \n", [], "holds no text"),
         (b"a\n" + b"b" * 1001, [], "line 2"),
     ],

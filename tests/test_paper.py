@@ -11,7 +11,7 @@ from textshield.schemas.settings import Settings
 from textshield.training import alphabet, metrics, pipeline, seed_data
 from textshield.training.confusions import Confusions
 from textshield.training.materials import Materials
-from textshield.training.paper import measures, page, real_bugs
+from textshield.training.paper import markdown, measures, page, real_bugs
 from textshield.training.paper.lineup import Lineup
 from textshield.training.recipe import Recipe
 from textshield.workers.local_triton import LocalTriton
@@ -112,7 +112,7 @@ def test_a_second_run_measures_only_the_changed_model_and_keeps_the_prose(folder
     attacks, attack = [], measures.attack
     monkeypatch.setattr(measures, "attack", lambda *args: attacks.append(args) or attack(*args))
     monkeypatch.delattr(pipeline, "train")
-    (own := folder / "own.md").write_text(f"Before\n{page.START}\nstale\n{page.END}\nAfter\n")
+    (own := folder / "own.md").write_text(f"Before\n{page.SECTION.start}\nstale\n{markdown.END}\nAfter\n")
     assert reproduce(folder, tiny_data, "--page", own, "--model-repo", exported) == 0
     text = own.read_text()
     assert len(attacks) == 1

@@ -6,31 +6,45 @@ from random import Random
 import numpy as np
 
 from ..models import Moderator
+from ..schemas import Verdict
 from ..schemas.errors import InputError
-from .attack import Victim
-from .corpora import LABELS, Labels, Split
+from .attack.outcomes import ABSTAINED, Victim
+from .corpora import LABELS, Labels, Row, Split
 from .folding import fold
+from .latin import corpora as latin
 from .materials import Materials
 
 # The sources that people labelled and that have a test split.
-SOURCES = ("cold", "chineseharm")
+SOURCES = {"zh": ("cold", "chineseharm"), "de": ("germeval2018",), "en": ("tweeteval",)}
 
 
 def score_victim(moderator: Moderator, label: str) -> Victim:
-    """Evaded when the label's score falls below 0.5."""
+    """Evaded when the label's score falls below 0.5 and the model does not abstain."""
     if label not in moderator.labels:
         raise InputError(f"model {moderator.model} has no label {label!r}; it has: {', '.join(moderator.labels)}")
-    return lambda texts: np.array([verdict.scores.get(label, 1.0) for verdict in moderator.check(texts)])
+    return _victim(moderator, lambda verdict: verdict.scores.get(label, 1.0))
 
 
 def policy_victim(moderator: Moderator) -> Victim:
     """Evaded only by a `pass`. The highest score still shows the way there."""
 
-    def scores(texts: Sequence[str]) -> np.ndarray:
-        verdicts = moderator.check(texts)
-        return np.array([(v.action != "pass") / 2 + max(v.scores.values(), default=1) * 0.499 for v in verdicts])
+    def score(verdict: Verdict) -> float:
+        highest = max(verdict.scores.values(), default=1)
+        return highest if _abstained(verdict) else (verdict.action != "pass") / 2 + highest * 0.499
 
-    return scores
+    return _victim(moderator, score)
+
+
+def _abstained(verdict: Verdict) -> bool:
+    return verdict.reason == "abstain"
+
+
+def _victim(moderator: Moderator, score: Callable[[Verdict], float]) -> Victim:
+    return lambda texts: np.array([score(v) + ABSTAINED * _abstained(v) for v in moderator.check(texts)])
+
+
+def abstains(texts: Sequence[str], moderator: Moderator) -> np.ndarray:
+    return np.array([*map(_abstained, moderator.check(texts))], bool)
 
 
 def blocked(texts: Sequence[str], moderator: Moderator) -> list[str]:
@@ -43,20 +57,24 @@ def peer_victim(scores: Callable[[Sequence[str]], np.ndarray], label: str) -> Vi
     return lambda texts: scores([fold(text) for text in texts])[:, column]
 
 
-def harmful_texts(materials: Materials, label: str, *splits: Split) -> list[str]:
+def public_rows(materials: Materials, lang: str) -> list[Row]:
+    return materials.rows if lang == "zh" else latin.load(materials.data, SOURCES[lang])
+
+
+def harmful_texts(materials: Materials, label: str, *splits: Split, lang: str = "zh") -> list[str]:
     """The rows that have the label, in a fixed random order: all of one split before any of the next."""
-    column = _column(label)
-    return [text for split in splits for text in _shuffled(materials, split, lambda labels: labels[column] == 1)]
+    column, rows = _column(label), [row for row in public_rows(materials, lang) if row.source in SOURCES[lang]]
+    return [text for split in splits for text in shuffled(rows, split, lambda labels: labels[column] == 1)]
 
 
 def harmless_texts(materials: Materials, label: str, split: Split) -> list[str]:
     """The rows that are known not to have the label, and have no other."""
-    column = _column(label)
-    return _shuffled(materials, split, lambda labels: labels[column] == 0 and 1 not in labels)
+    column, rows = _column(label), [row for row in materials.rows if row.source in SOURCES["zh"]]
+    return shuffled(rows, split, lambda labels: labels[column] == 0 and 1 not in labels)
 
 
-def _shuffled(materials: Materials, split: Split, wanted: Callable[[Labels], bool]) -> list[str]:
-    texts = sorted({row.text for source in SOURCES for row in materials.select(source, split) if wanted(row.labels)})
+def shuffled(rows: Sequence[Row], split: Split, wanted: Callable[[Labels], bool]) -> list[str]:
+    texts = sorted({row.text for row in rows if row.split == split and wanted(row.labels)})
     Random(0).shuffle(texts)
     return texts
 

@@ -1,14 +1,15 @@
-"""The measures of the TextShield paper's section 4.5, and 95% intervals for them. Units of text are characters."""
+"""The two papers' measures, and 95% intervals for them. Units of text are characters."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 from sacrebleu.metrics.bleu import BLEU
-from scipy.stats import binomtest, bootstrap
+from scipy.stats import binomtest, bootstrap, pearsonr
 
-from ..schemas.errors import InputError
+from .memo import memoised
+from .pretrained import sentence_encoder
 
 RESAMPLES = 1000
 
@@ -54,13 +55,35 @@ def mean(values: Sequence[float] | np.ndarray) -> Estimate:
     return _resampled(np.asarray(values, float), np.mean)
 
 
+def macro_f1(truths: Sequence[int], answers: Sequence[int]) -> Estimate:
+    """Over the classes 0 and 1. Any other answer, such as an abstention, misses its row's class."""
+
+    def statistic(rows: np.ndarray) -> float:
+        return float(np.mean([2 * (rows == k).all(1).sum() / max((rows == k).sum(), 1) for k in (0, 1)]))
+
+    return _resampled(np.column_stack([truths, answers]), statistic)
+
+
+def correlation(one: Sequence[float], other: Sequence[float]) -> Estimate:
+    """Pearson's, with Fisher's interval."""
+    if min(len(set(one)), len(set(other))) < 2:
+        return Estimate(None, None, None, len(one))
+    found = pearsonr(one, other)
+    return Estimate(float(found.statistic), *map(float, found.confidence_interval()), len(one))  # pyright: ignore
+
+
 def edit_distance(one: str, other: str) -> int:
     return Levenshtein.distance(one, other)
 
 
-def jaccard(one: str, other: str) -> float:
-    """Of the two sets of characters."""
-    return len(set(one) & set(other)) / len(union) if (union := set(one + other)) else 1.0
+def edit_similarity(one: str, other: str) -> float:
+    """One less the edit distance over the longer length."""
+    return Levenshtein.normalized_similarity(one, other)
+
+
+def jaccard(one: Sequence[str], other: Sequence[str]) -> float:
+    """Of the two sets of characters, or of words."""
+    return len(set(one) & set(other)) / len(union) if (union := {*one, *other}) else 1.0
 
 
 def wer(texts: Sequence[str], references: Sequence[str]) -> Estimate:
@@ -91,36 +114,25 @@ def bleu(texts: Sequence[str], references: Sequence[str]) -> Estimate:
 class SemanticSimilarity:
     """The cosine of two texts' sentence embeddings. The model loads at first use, and each text is embedded once."""
 
-    MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     MAX_TOKENS, BATCH_TEXTS = 128, 32
 
     def __init__(self) -> None:
-        self._vectors: dict[str, np.ndarray] = {}
-        self._loaded: tuple | None = None
+        self._vectors = memoised(self._embed)
 
     def __call__(self, texts: Sequence[str], others: Sequence[str]) -> np.ndarray:
-        new = sorted({*texts, *others} - self._vectors.keys(), key=lambda text: (len(text), text))
-        for start in range(0, len(new), self.BATCH_TEXTS):
-            batch = new[start : start + self.BATCH_TEXTS]
-            self._vectors.update(zip(batch, self._embed(batch), strict=True))
-        return np.array([self._vectors[one] @ self._vectors[other] for one, other in zip(texts, others, strict=True)])
+        vectors = self._vectors([*texts, *others])
+        return np.array([one @ other for one, other in zip(vectors[: len(texts)], vectors[len(texts) :], strict=True)])
 
-    def _embed(self, texts: list[str]) -> np.ndarray:
+    def _embed(self, texts: list[str]) -> Iterator[np.ndarray]:
         import torch
-        from transformers import AutoModel, AutoTokenizer
 
         from .loop import autocast, device
 
-        if self._loaded is None:
-            try:
-                self._loaded = AutoTokenizer.from_pretrained(self.MODEL), AutoModel.from_pretrained(self.MODEL)
-            except OSError as error:
-                raise InputError(f"cannot load {self.MODEL}: {str(error).splitlines()[0]}") from error
-            self._loaded[1].to(device())
-        tokenizer, model = self._loaded
-        inputs = tokenizer(
-            texts, padding=True, pad_to_multiple_of=4, truncation=True, max_length=self.MAX_TOKENS, return_tensors="pt"
-        ).to(device())
-        with torch.no_grad(), autocast():
-            states = model(**inputs).last_hidden_state.float()
-        return torch.nn.functional.normalize((states * inputs["attention_mask"][:, :, None]).sum(1)).cpu().numpy()
+        tokenizer, model = sentence_encoder()
+        limits = {"padding": True, "pad_to_multiple_of": 4, "truncation": True, "max_length": self.MAX_TOKENS}
+        for start in range(0, len(texts), self.BATCH_TEXTS):
+            inputs = tokenizer(texts[start : start + self.BATCH_TEXTS], return_tensors="pt", **limits).to(device())
+            with torch.no_grad(), autocast():
+                states = model(**inputs).last_hidden_state.float()
+            summed = (states * inputs["attention_mask"][:, :, None]).sum(1)
+            yield from torch.nn.functional.normalize(summed).cpu().numpy()

@@ -1,7 +1,7 @@
 """Fine-tune BERT on the labelled rows. It is both the student's teacher and the peer that it is compared with."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -26,48 +26,64 @@ class TeacherRecipe:
     labelled: dict[str, int] = field(default_factory=dict)  # rows of each source that it scores for the student
 
 
+Example = tuple[str, Sequence[float | None] | int]  # a text, and its labels or its class
+Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]  # of logits and targets
+
+
 def _length_batches(texts: Sequence[str], size: int) -> list[list[int]]:
     order = sorted(range(len(texts)), key=lambda i: len(texts[i]))
     return [order[i : i + size] for i in range(0, len(order), size)]
 
 
-def train_teacher(rows: list[Row], recipe: TeacherRecipe, folder: Path) -> None:
-    """Write a Hugging Face sequence classifier to `folder`, unless it is already there."""
-    if (folder / "model.safetensors").exists():
-        return
+def pretrained(recipe: TeacherRecipe, labels: Sequence[str], problem: str) -> BertForSequenceClassification:
     torch.manual_seed(0)
-    rng = random.Random(0)
-    tokenizer = BertTokenizer.from_pretrained(recipe.model, do_lower_case=recipe.lower_case)
-    model = BertForSequenceClassification.from_pretrained(
+    return BertForSequenceClassification.from_pretrained(
         recipe.model,
-        id2label=dict(enumerate(LABELS)),
-        problem_type="multi_label_classification",
+        id2label=dict(enumerate(labels)),
+        problem_type=problem,
         # Drawing dropout masks takes a third of a CPU step, and one epoch does not overfit.
         hidden_dropout_prob=0.0,
         attention_probs_dropout_prob=0.0,
-    ).to(device())
+    )
+
+
+def fine_tune(
+    model: BertForSequenceClassification, examples: Sequence[Example], loss: Loss, recipe: TeacherRecipe, folder: Path
+) -> None:
+    """Train on each example once, and write `folder` as Hugging Face reads it. A stopped run goes on."""
+    rng = random.Random(0)
+    tokenizer = BertTokenizer.from_pretrained(recipe.model, do_lower_case=recipe.lower_case)
+    model.to(device())  # pyright: ignore[reportArgumentType]
     model.base_model.embeddings.requires_grad_(False)
     model.base_model.encoder.layer[: recipe.frozen_layers].requires_grad_(False)
 
-    drawn = sample(rows, recipe.rows)
+    drawn = list(examples)
     rng.shuffle(drawn)
-    batches = _length_batches([row.text for row in drawn], recipe.batch_rows)
+    batches = _length_batches([text for text, _ in drawn], recipe.batch_rows)
     rng.shuffle(batches)
 
-    def loss(step: int) -> torch.Tensor:
-        batch = [drawn[i] for i in batches[step]]
+    def loss_at(step: int) -> torch.Tensor:
+        texts, wanted = zip(*(drawn[i] for i in batches[step]), strict=True)
         # Few distinct shapes keep the matrix kernels' cache small.
         inputs = tokenizer(
-            [row.text for row in batch],
+            list(texts),
             padding=True,
             pad_to_multiple_of=4,
             truncation=True,
             max_length=MAX_TOKENS,
             return_tensors="pt",
         )
-        targets = torch.from_numpy(np.array([row.labels for row in batch], np.float32))
-        return masked_bce(model(**inputs.to(device())).logits, targets.to(device()))
+        targets = torch.from_numpy(np.array(wanted, np.float32))
+        return loss(model(**inputs.to(device())).logits, targets.to(device()))
 
-    fit(model, loss, len(batches), recipe.learning_rate, folder.with_suffix(".checkpoint"))
+    fit(model, loss_at, len(batches), recipe.learning_rate, folder.with_suffix(".checkpoint"))
     tokenizer.save_pretrained(folder)
     model.save_pretrained(folder)
+
+
+def train_teacher(rows: list[Row], recipe: TeacherRecipe, folder: Path) -> None:
+    """Write a Hugging Face sequence classifier to `folder`, unless it is already there."""
+    if (folder / "model.safetensors").exists():
+        return
+    examples = [(row.text, row.labels) for row in sample(rows, recipe.rows)]
+    fine_tune(pretrained(recipe, LABELS, "multi_label_classification"), examples, masked_bce, recipe, folder)

@@ -41,17 +41,30 @@ class TextCNN(nn.Module):
         return masked(torch.cat(sums, 2), real)
 
 
+def backbones_for(backbone: Backbone, fusion: Fusion, modalities: int) -> nn.ModuleList:
+    inputs = [EMBEDDING_WIDTH * modalities] if fusion == "emf" else [EMBEDDING_WIDTH] * modalities
+    return nn.ModuleList(TextCNN(width) if backbone == "textcnn" else BiLSTM(width, LSTM_WIDTH) for width in inputs)
+
+
+def fused(backbones: nn.ModuleList, embedded: list[Tensor], real: Tensor, dropout: float) -> tuple[Tensor, Tensor]:
+    """The backbones' outputs at each position, and their maxima over each row."""
+    if dropout:  # of whole vectors
+        embedded = [v * functional.dropout(torch.ones_like(v[:, :, :1]), dropout / 4) for v in embedded]
+    inputs = embedded if len(embedded) == len(backbones) else [torch.cat(embedded, 2)]
+    features = torch.cat([backbone(v, real) for backbone, v in zip(backbones, inputs, strict=True)], 2)
+    features = features.relu()  # so that padding, which is zero, never exceeds a row's own maximum
+    return features, features.amax(1)
+
+
 class PaperClassifier(nn.Module):
     def __init__(self, sizes: tuple[int, int, int], backbone: Backbone, fusion: Fusion) -> None:
         super().__init__()
         columns = (CHARACTER,) if fusion == "none" else (CHARACTER, PINYIN, GLYPH)
         self.tables = nn.ModuleList(nn.Embedding(sizes[column], EMBEDDING_WIDTH) for column in columns)
         self.glyph_cnn = None if fusion == "none" else GlyphCNN(EMBEDDING_WIDTH, LENET_CHANNELS)
-        inputs = [EMBEDDING_WIDTH * len(columns)] if fusion == "emf" else [EMBEDDING_WIDTH] * len(columns)
-        backbones = [TextCNN(width) if backbone == "textcnn" else BiLSTM(width, LSTM_WIDTH) for width in inputs]
-        self.backbones = nn.ModuleList(backbones)
+        self.backbones = backbones_for(backbone, fusion, len(columns))
         # The softmax over two classes is a sigmoid of one logit.
-        self.head = nn.Linear(sum(each.width for each in backbones), 1)
+        self.head = nn.Linear(sum(each.width for each in self.backbones), 1)
 
     @torch.no_grad()
     def fold_glyphs(self, images: Tensor) -> None:
@@ -61,19 +74,13 @@ class PaperClassifier(nn.Module):
             self.tables[GLYPH].load_state_dict({"weight": vectors})
 
     def _features(self, ids: Tensor, images: Tensor | None = None, dropout: float = 0.0) -> tuple[Tensor, Tensor]:
-        """The backbones' outputs at each position, and their maxima over each row."""
         real = ids[:, :, CHARACTER] != PAD
         embedded = [table(ids[:, :, column].long()) for column, table in enumerate(self.tables)]
         if images is not None and self.glyph_cnn is not None:
             glyphs, places = ids[:, :, GLYPH].unique(return_inverse=True)
             # Few distinct batch sizes keep the convolution kernels' cache small.
             embedded[GLYPH] = take(self.glyph_cnn(images[functional.pad(glyphs, (0, -len(glyphs) % 32))]), places)
-        if dropout:  # of whole vectors
-            embedded = [v * functional.dropout(torch.ones_like(v[:, :, :1]), dropout / 4) for v in embedded]
-        inputs = embedded if len(embedded) == len(self.backbones) else [torch.cat(embedded, 2)]
-        features = torch.cat([backbone(v, real) for backbone, v in zip(self.backbones, inputs, strict=True)], 2)
-        features = features.relu()  # so that padding, which is zero, never exceeds a row's own maximum
-        return features, features.amax(1)
+        return fused(self.backbones, embedded, real, dropout)
 
     def logits(self, ids: Tensor, images: Tensor, dropout: float) -> Tensor:
         """For training, with the g-CNN reading the glyphs' `images`."""

@@ -19,12 +19,11 @@ from ..materials import Materials
 from ..peers import Int8Bert, Ngrams, Scorer, quantise_bert
 from . import samples
 from .lineup import BACKBONES, Lineup
-from .measures import PAPER_WORDS, Corrector, Detector, Measures, Row
+from .markdown import Table
+from .measures import PAPER_WORDS, Corrector, Detector, Measures
 from .samples import Sizes
 
 SHIPPED = "Shipped model"
-
-Table = dict[str, Row]  # by model
 
 
 @dataclass

@@ -5,20 +5,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .. import metrics
-from ..attack import Attempt, Rules, Similarity, Victim, attack, caught, transfer
+from ..attack import Attempt, Rules, Victim, attack, caught, transfer
+from ..attack.constraints import Similarity
+from ..attack.methods import chinese_textbugger
 from ..confusions import Confusions
 from ..folding import fold
 from ..materials import Materials
-from ..metrics import Estimate
 from . import real_bugs
+from .markdown import Row
 from .samples import Groups, Pairs
 from .store import stored
 
 PAPER_WORDS = Rules().max_words
 MOST_WORDS = 5  # of Figure 7. One attack with this budget gives the outcome for every smaller one.
 STORED_ROWS = 50  # of an attack in one file, so that a larger sample costs only its new rows
-
-Row = dict[str, Estimate]  # by column
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,9 @@ class Measures:
 
         def attempts(part: list[str]) -> list[Attempt]:
             def compute() -> list[Attempt]:
-                return attack(part, model.victim, self.materials.unseen_bugs, self.similarity, rules)
+                return attack(
+                    part, model.victim, chinese_textbugger(self.materials.unseen_bugs, self.similarity), rules
+                )
 
             return stored(self.folder, list[Attempt], compute, "adaptive", model.version, part, rules)
 

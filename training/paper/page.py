@@ -1,16 +1,14 @@
 """The results as Markdown, beside the published figures."""
 
-import tomllib
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import partial
 from pathlib import Path
 
-from ...schemas.errors import InputError
-from . import figures
-from .experiments import Results, Table
+from . import figures, markdown
+from .experiments import Results
+from .markdown import LEGEND, Section, Table, paper_figures
 
-START, END = "<!-- results: written by `textshield reproduce` -->", "<!-- end of results -->"
-DECIMALS = {"perturbed words": 2, "queries": 1, "edit distance": 1}
+SECTION = Section("textshield reproduce", "The TextShield paper, rebuilt")
 ATTACK_COLUMNS = {7: ("success rate", "perturbed words", "queries"), 8: ("edit distance", "jaccard", "similarity")}
 CAPTIONS = {
     5: "Figure 5: bugs in real messages, and how many are undone",
@@ -20,44 +18,26 @@ CAPTIONS = {
 }
 
 
-@cache
-def _published() -> dict:
-    return tomllib.loads(Path(__file__).with_name("published.toml").read_text(encoding="utf-8"))
-
-
 def _paper(number: int, tasks: Sequence[str], model: str, column: str) -> str:
     found = []
     for task in tasks:
-        table = _published()[str(number)][task]
+        table = paper_figures()[str(number)][task]
         row = dict(zip(table["columns"], table.get(model, ()), strict=False))
         if column == "WER removed" and model == "NMT":
             found.append(f"{1 - row['WER'] / table['No corrector'][0]:.2f}")
         elif column in row:
             found.append(f"{row[column]:g}")
-    return f" · *{', '.join(found)}*" if found else ""
+    return ", ".join(found)
 
 
 def _table(number: int, tasks: Sequence[str], caption: str, table: Table, only: Sequence[str] = ()) -> str:
-    """A sample size stands in the heading if all rows share it, or else in a column before the cells that it is for."""
-    rows = {model: {name.replace("_", " "): cell for name, cell in row.items()} for model, row in table.items()}
-    columns: list[list[str]] = [["model", *rows]]
-    last: list[int] = []
-    for name in only or next(iter(rows.values())):
-        sizes = [row[name].n for row in rows.values()]
-        shared = len(set(sizes)) == 1
-        if not shared and sizes != last:
-            columns.append(["n", *map(str, sizes)])
-        last = sizes
-        cells = [row[name].show(DECIMALS.get(name, 3)) + _paper(number, tasks, m, name) for m, row in rows.items()]
-        columns.append([name + f" (n = {sizes[0]})" * shared, *cells])
-    heading, *lines = (f"| {' | '.join(cells)} |" for cells in zip(*columns, strict=True))
-    return "\n".join([f"{caption}:\n", heading, "|---" * len(columns) + "|", *lines])
+    return markdown.table(caption, table, partial(_paper, number, tasks), only)
 
 
 def _blocks(results: Results) -> Iterator[str]:
     tasks, sizes = results.tasks.items(), results.sizes
     yield (
-        f"A cell is our figure, its 95% interval, and then *the paper's figure* on its own data. The shipped model is "
+        f"{LEGEND} on its own data. The shipped model is "
         f"`{results.model}`.\nSample limits: `--rows {sizes.rows} --pair-rows {sizes.pair_rows} "
         f"--attack-rows {sizes.attack_rows} --bert-attack-rows {sizes.bert_attack_rows}`."
     )
@@ -82,20 +62,9 @@ def _blocks(results: Results) -> Iterator[str]:
         yield from (_table(number, [t], t.title(), found.adaptive, ATTACK_COLUMNS[number]) for t, found in tasks)
 
 
-def surroundings(page: Path) -> tuple[str, str]:
-    """What a page holds before and after its results."""
-    if not page.exists():
-        return "# The TextShield paper, rebuilt\n\n", "\n"
-    before, _, rest = page.read_text(encoding="utf-8").partition(START)
-    if END not in rest:
-        raise InputError(f"{page} has no place for the results: add the lines {START} and {END}")
-    return before, rest.partition(END)[2]
-
-
 def write(results: Results, page: Path) -> None:
     """Replace the page's results, and the figures in the folder `figures` beside it."""
-    before, after = surroundings(page)
     blocks = list(_blocks(results))
     for number, file in figures.draw(results, page.parent / "figures").items():
         blocks += [f"### {CAPTIONS[number]}", f"![{CAPTIONS[number]}](figures/{file.name})"]
-    page.write_text(before + "\n\n".join([START, *blocks, END]) + after, encoding="utf-8")
+    SECTION.write(page, blocks)
