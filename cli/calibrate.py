@@ -72,13 +72,15 @@ def _summarise(outcome: Outcome, after: Scorecard, notes: list[str]) -> None:
 def run(settings: Settings, args: argparse.Namespace) -> None:
     output: Path = args.output
     check_output(output, args.file)
+    if output.exists() and not output.is_file():
+        raise InputError(f"{output} is not a regular file")
     if output.exists() and not args.force:
         raise InputError(f"{output} exists: give another --output, or --force to replace it")
     if args.confidence < 0.5:
         raise InputError("--confidence must be at least 0.5")
     moderator = Moderator.from_settings(settings)
     data = read_labelled(args.file, settings, args, moderator.labels)
-    base = PolicyFile(format_version=1, name="calibrated")
+    base = PolicyFile.model_validate({"format_version": 1, "name": "calibrated"})
     if settings.policy:
         base = PolicyFile.model_validate(tomllib.loads(settings.policy.read_text(encoding="utf-8-sig")))
     goal = Goal(args.block_precision, args.review_budget, args.confidence)

@@ -88,7 +88,7 @@ def test_a_file_as_people_save_it_gives_the_clean_comments(read, name):
     assert read(SAVED[name], name) == ROWS
 
 
-@pytest.mark.parametrize("rows", [GERMAN, GERMAN[2:]])
+@pytest.mark.parametrize("rows", [GERMAN, GERMAN[2:], [["a", "für"]], [["a", "Österreich"]]])
 def test_german_excel_is_read(read, rows):
     assert read(as_csv([["Nr.", "Kommentar"], *rows], ";").encode("cp1252")) == rows
 
@@ -224,9 +224,10 @@ def test_names_may_be_several_and_new(labelled):
     np.testing.assert_equal(found.truth, [[1, NAN, 0, 0], [0, NAN, 1, 1], [0] * 4, [0, NAN, 1, 0], [0] * 4])
 
 
-def test_each_label_may_have_a_column(labelled):
+def test_each_label_may_have_a_column(labelled, capsys):
     content = as_xlsx(A=[["text", "Abuse", "spam", "scam"], ["a", True, 0, 1], ["b", 0, None, 0]])
     np.testing.assert_equal(labelled(content, "c.xlsx").truth, [[1, NAN, 0], [0, NAN, NAN]])
+    assert "'scam'" in capsys.readouterr().err
     assert labelled(content, "c.xlsx", "--label-field", "abuse,scam").labels == [*LABELS, "scam"]
 
 

@@ -1,7 +1,7 @@
 """A user's labelled comments, as evaluation, calibration and fine-tuning take them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,7 +27,6 @@ class Labelled:
         return bool((self.harmful & ~(self.truth == 1).any(1)).any())
 
     def select(self, rows: Sequence[int]) -> "Labelled":
-        columns = ([column[i] for i in rows] for column in (self.ids, self.texts, self.langs, self.scenes, self.lines))
-        ids, texts, langs, scenes, lines = columns
+        lists = {name: [getattr(self, name)[i] for i in rows] for name in ("ids", "texts", "langs", "scenes", "lines")}
         at = np.asarray(rows, np.intp)
-        return Labelled(ids, texts, langs, scenes, lines, self.labels, self.truth[at], self.harmful[at], self.skipped)
+        return replace(self, **lists, truth=self.truth[at], harmful=self.harmful[at])

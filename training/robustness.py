@@ -14,6 +14,7 @@ from .own_disguises import kinds
 from .scorecard import Scorecard
 
 LONGEST_TEXT = 2000
+NOT_FOR_THE_TEXT = ("unsupported_language", "audit")  # no disguise can change these verdicts
 
 
 def by_disguise(
@@ -21,10 +22,12 @@ def by_disguise(
 ) -> Iterator[dict[str, Any]]:
     """For each language and kind, on at most so many harmful rows that were flagged and harmless ones that passed."""
     data = card.data
+    usable = np.array([verdict.reason not in NOT_FOR_THE_TEXT for verdict in card.verdicts])
+    usable &= np.array([len(text) <= LONGEST_TEXT for text in data.texts])
     for lang in card.languages():
         rows: list[int] = []
         for mask in (data.harmful & card.flagged, card.harmless & ~card.flagged):
-            found = [i for i in np.flatnonzero(mask & (card.langs == lang)) if len(data.texts[i]) <= LONGEST_TEXT]
+            found = np.flatnonzero(mask & usable & (card.langs == lang)).tolist()
             rows += Random(0).sample(found, min(len(found), most))
         for kind, disguise in kinds(lang, [data.texts[i] for i in rows]).items() if rows else ():
             rng = Random(kind)

@@ -136,6 +136,8 @@ class Scorecard:
             yield f"Every row is {'harmful' if data.harmful.any() else 'harmless'}, so precision says nothing."
         if unknown := int((~data.harmful & ~self.harmless).sum()):
             yield f"Rows flagged for a label that the file does not state, and so neither right nor wrong: {unknown:,}."
+        if foreign := sum(verdict.reason == "unsupported_language" for verdict in self.verdicts):
+            yield f"Rows flagged only because the model lacks their language: {foreign:,}."
         if 20 * (repeats := len(data) - len(set(data.texts))) > len(data):
             yield f"{repeats:,} rows repeat an earlier text, so the intervals are narrower than they should be."
 

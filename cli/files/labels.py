@@ -12,12 +12,12 @@ from ...schemas.comment import Comment
 from ...schemas.errors import InputError
 from ...training.labelled import ANY, Labelled
 from . import records
-from .columns import Batch, find, key, listed, require
+from .columns import ROLE_OF, Batch, find, key, listed, require
 
 MOST_ROWS, MOST_LABELS, SHOWN_FAULTS = 1_000_000, 32, 20
 _YES = "1 true yes y t wahr ja 是 对 真 有"
 _NO = "0 false no n f falsch nein 否 不是 假 无"
-_ANSWERS = dict.fromkeys(_YES.split(), 1) | dict.fromkeys(_NO.split(), 0)
+_ANSWERS: dict[str, int] = dict.fromkeys(_YES.split(), 1) | dict.fromkeys(_NO.split(), 0)
 _SYNONYMS = {
     "": "clean ok okay normal none safe harmless benign neutral good fine pass ham nontoxic nottoxic nonoffensive "
     "notoffensive 正常 无害 安全 合规 不违规 通过 無害 harmlos sauber keine unbedenklich",
@@ -79,6 +79,8 @@ def _columns(names: list[str], known: Sequence[str], args: argparse.Namespace, f
         fields = [given] if given in names else [field.strip() for field in given.split(",")]
         found = [f if f.partition(".")[0] in names else require(names, "label", f, file) for f in fields]
         own = {name: _meaning(name.rpartition(".")[2], known) for name in found}
+        if "" in own.values():
+            raise InputError("--label-field takes columns in which 1 means harmful, not one in which it means clean")
         return {**own} if len(found) > 1 or own[found[0]] in (*known, ANY) else {found[0]: None}
     own = {name: meaning for name in names if (meaning := _meaning(name, known)) in (*known, ANY)}
     general = find(names, "label", None, file)
@@ -125,6 +127,11 @@ def _truth(marks: list[Any], known: Sequence[str], file: str) -> tuple[list[str]
     return labels, truth, harmful
 
 
+def _other_answers(rows: list[tuple[int, Comment, dict[str, Any]]], names: list[str], used: Iterable[str]) -> list[str]:
+    unused = (name for name in names if name not in used and key(name) not in ROLE_OF)
+    return [name for name in unused if all(_answer(record.get(name)) is not None for *_, record in rows)]
+
+
 def _report(faults: list[tuple[int, str]], file: str, *, skip: bool) -> None:
     for number, detail in sorted(faults)[: None if skip else SHOWN_FAULTS]:
         print(f"textshield: line {number}: {detail}", file=sys.stderr)
@@ -152,6 +159,8 @@ def collect(batches: Iterable[Batch], known: Sequence[str], args: argparse.Names
     columns = _columns(names, known, args, file) if names else {}
     if rows and not columns:
         raise InputError(f"{file} has no labels: it needs a column or key of them, beside the text")
+    if any(columns.values()) and not args.label_field and (others := _other_answers(rows, names, columns)):
+        print(f"textshield: to read {listed(others)} as labels too, list them all in --label-field", file=sys.stderr)
     kept, marks = [], []
     for number, comment, record in rows:
         try:

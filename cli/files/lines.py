@@ -1,6 +1,7 @@
 """Bytes in a user's encoding to lines of UTF-8, as they arrive."""
 
 import codecs
+import re
 from collections.abc import Iterable, Iterator
 from io import BufferedIOBase
 from itertools import chain
@@ -9,8 +10,6 @@ from ...schemas.errors import InputError
 
 CHUNK_BYTES = 1 << 18
 LONGEST_BYTES = 1 << 26  # of a line, and of what must be read whole
-# What Chinese and German Excel write. Left to choose from all encodings, the guess reads short Chinese as Korean.
-LEGACY = ["gb18030", "cp1252"]
 _BOMS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -54,6 +53,14 @@ def _guess(sample: bytes, among: list[str]) -> str | None:
 
     best = from_bytes(sample, cp_isolation=among, threshold=0.5, preemptive_behaviour=False).best()
     return best.encoding if best else None
+
+
+def _guess_legacy(block: bytes) -> str | None:
+    """Among what Chinese and German Excel write. Left to choose from all, the guess reads short Chinese as Korean."""
+    sample = b"\n".join(line for line in block.splitlines() if not line.isascii())
+    runs = [len(run) for run in re.findall(rb"[\x80-\xff]+", sample)]
+    # An umlaut and the letter after it are valid GB18030 too, but in Chinese few high bytes stand alone.
+    return _guess(sample, ["cp1252"] if 3 * runs.count(1) > 2 * sum(runs) else ["gb18030", "cp1252"])
 
 
 def _is_mostly_utf8(block: bytes) -> bool:
@@ -111,7 +118,7 @@ class Lines:
         if self.encoding is None and not block.isascii():
             if _is_mostly_utf8(block):
                 self.encoding = "utf-8"
-            elif guess := _guess(b"\n".join(line for line in block.splitlines() if not line.isascii()), LEGACY):
+            elif guess := _guess_legacy(block):
                 self.encoding = guess
             else:
                 raise InputError(f"{self._name} is not UTF-8, UTF-16, GB18030 or Windows-1252 text: give --encoding")

@@ -77,7 +77,10 @@ def read_table(batches: Iterable[list[Row]], options: Options, *, ragged: bool =
             if isinstance(cells, list) and not ragged and is_filled(cells[len(names) :]):
                 detail = f"{len(cells)} cells for {len(names)} columns; a cell that holds the separator needs quotes"
                 cells = Unreadable("wrong_type", detail, str(number))
-            readable = isinstance(cells, list)
-            batch.lines.append((number, _comment(number, cells, columns, reader) if readable else cells))
-            records.append(dict(zip(names, [*cells, *[""] * len(names)], strict=False)) if readable else {})
+            if isinstance(cells, Unreadable):
+                batch.lines.append((number, cells))
+                records.append({})
+            else:
+                batch.lines.append((number, _comment(number, cells, columns, reader)))
+                records.append(dict(zip(names, [*cells, *[""] * len(names)], strict=False)))
         yield batch

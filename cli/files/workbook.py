@@ -42,12 +42,16 @@ def _numbered(sheet: Any, name: str) -> Iterator[tuple[int, Any]]:
         yield number, cells[:COLUMNS]
 
 
+def _has_no_value(cell: Any) -> bool:
+    """As when a comment that starts with = was taken for a formula. The formula is then what was typed."""
+    return cell.data_type == "e" or (cell.value is None and cell.data_type == "n" and cell is not EMPTY_CELL)
+
+
 def _sheet_rows(sheet: Any, file: IO[bytes], name: str) -> Iterator[Row]:
     formulas = _cells(file, sheet.title, name, values=False)
     for number, cells in _numbered(sheet, name):
         values = [cell.value for cell in cells]
-        # A comment that starts with = was taken for a formula, which has no value. The formula is what was typed.
-        if lost := [i for i, c in enumerate(cells) if c is not EMPTY_CELL and (c.value is None or c.data_type == "e")]:
+        if lost := [i for i, cell in enumerate(cells) if _has_no_value(cell)]:
             typed = next(row for at, row in formulas if at == number)
             for i in lost:
                 values[i] = typed[i].value
