@@ -17,7 +17,7 @@ from .columns import ROLE_OF, Batch, find, key, listed, require
 MOST_ROWS, MOST_LABELS, SHOWN_FAULTS = 1_000_000, 32, 20
 _YES = "1 true yes y t wahr ja 是 对 真 有"
 _NO = "0 false no n f falsch nein 否 不是 假 无"
-_ANSWERS: dict[str, int] = dict.fromkeys(_YES.split(), 1) | dict.fromkeys(_NO.split(), 0)
+_ANSWERS: dict[str, int] = {word: answer for answer, words in enumerate((_NO, _YES)) for word in words.split()}
 _SYNONYMS = {
     "": "clean ok okay normal none safe harmless benign neutral good fine pass ham nontoxic nottoxic nonoffensive "
     "notoffensive 正常 无害 安全 合规 不违规 通过 無害 harmlos sauber keine unbedenklich",
