@@ -55,7 +55,9 @@ def training_rows(history: History, window: Window, *, keep_truncated: bool = Fa
         _load_decisions(history, decisions, database)
         _load_reviews(history, reviews, database)
         everything = map(_Decision._make, database.execute("SELECT * FROM decisions ORDER BY id, rowid"))
-        for id, group in groupby(everything, lambda decision: decision.id):
+        [(ids,)] = database.execute("SELECT count(DISTINCT id) FROM decisions")
+        for done, (id, group) in enumerate(groupby(everything, lambda decision: decision.id), 1):
+            history.progress("joining", done, ids)
             found = database.execute("SELECT source, digest, truncated, rowid FROM reviews WHERE id = ?", [id])
             for decision, review in _last(group, {source: _Review(*rest) for source, *rest in found}, tally):
                 if review.digest is None:

@@ -122,7 +122,7 @@ class Redrive:
         except ValueError:
             return tally.note("unreadable", place(record), "not base64")
         if self._causes and content["cause"] not in self._causes:
-            tally.counts["other_cause"] += 1
+            tally.note("other_cause", place(record), content["cause"])
         elif TopicPartition(topic, partition) not in inputs.ranges:  # a record must not choose where we write
             tally.note("other_topic", place(record), f"from {source}")
         elif not (0 <= offset < 2**63 and 0 <= content["value_bytes"] < 2**63):
