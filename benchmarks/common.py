@@ -4,14 +4,12 @@ import json
 from random import Random
 
 from textshield.schemas.settings import Settings
-from textshield.training import corpora
+from textshield.training.bench_rows import real_rows
 
 
 def cold_comments(settings: Settings, count: int) -> list[str]:
     """Distinct comments of COLD, in a fixed random order."""
-    if not (settings.data_dir / "cold").is_dir():
-        raise SystemExit(f"COLD is not in {settings.data_dir}: run `textshield data`, or set TEXTSHIELD_DATA_DIR")
-    texts = list(dict.fromkeys(row.text for row in corpora.load(settings.data_dir, ["cold"])))
+    texts = list(dict.fromkeys(row.text for row in real_rows(settings.data_dir, "zh")))
     return Random(0).sample(texts, min(count, len(texts)))
 
 

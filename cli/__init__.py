@@ -24,8 +24,8 @@ COMMANDS = {
     "replay": "find the verdicts that another model or policy would change, or redrive dead letters",
     "bench": "measure throughput and latency, beside BERT",
     "data": "download and check the public data sets",
-    "train": "train a corrector and a classifier from a recipe",
-    "export": "write a trained run into a model repository, or switch its version",
+    "train": "fine-tune the model on your labelled comments, or train one from a recipe",
+    "export": "add a trained run or your own BERT to a model repository, or switch its version",
     "evaluate": "measure a model on your labelled comments, or on the public data sets",
     "calibrate": "write a policy for a block precision and a review budget",
     "attack": "audit a local model with character-level and word-level attacks",
@@ -33,7 +33,19 @@ COMMANDS = {
 }
 TRAINING_PACKAGES = {
     *("torch", "transformers", "sklearn", "scipy", "onnx", "safetensors", "tqdm", "jieba", "rapidfuzz"),
-    *("pypinyin", "opencc", "PIL", "fontTools", "emoji", "matplotlib", "sacrebleu", "gensim", "HanTa"),
+    *(
+        "pypinyin",
+        "opencc",
+        "PIL",
+        "fontTools",
+        "emoji",
+        "matplotlib",
+        "sacrebleu",
+        "gensim",
+        "wordfreq",
+        "confusable_homoglyphs",
+        "HanTa",
+    ),
 }
 
 

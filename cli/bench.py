@@ -1,7 +1,6 @@
 """`textshield bench`."""
 
 import argparse
-import hashlib
 import json
 import sys
 from collections.abc import Callable, Iterator
@@ -9,11 +8,9 @@ from dataclasses import asdict
 from pathlib import Path
 from random import Random
 
-import platformdirs
-
 from ..schemas.errors import InputError
 from ..schemas.settings import Settings
-from ..training import corpora
+from ..training.bench_rows import PEERS, real_rows
 from ..workers.bench import Bench, Judge, Result
 from ..workers.processes import interruptible
 from ..workers.stack import CLUSTER_SETTINGS
@@ -28,10 +25,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "With --broker it uses that cluster, on topics of its own; otherwise the embedded broker."
     add = parser.add_argument
     add("parts", nargs="*", metavar="PART", help=f"what to measure (default: all): {', '.join(PARTS)}")
-    add("--input", type=Path, metavar="FILE", help="your own comments, as `check` reads them (default: COLD's)")
+    add("--input", type=Path, metavar="FILE", help="your own comments, as `check` reads them (default: public ones)")
     add("--rows", type=int, default=20_000, metavar="N", help="most comments to use (default: 20000)")
     add("--lines", type=int, default=100_000, metavar="N", help="of the large file (default: 100000)")
-    add("--bert", default="google-bert/bert-base-chinese", metavar="MODEL", help="the peer: a name or a folder")
+    add("--lang", choices=PEERS, default="zh", help="of the public comments and the peer (default: zh)")
+    add("--bert", metavar="MODEL", help="the peer: a name or a folder (default: a BERT-base for --lang)")
     add("--no-peer", action="store_true", help="measure TextShield alone, which needs no `train` extra")
     add("--rival", type=Path, metavar="FOLDER", help="another model repository, to be served the same way")
     add("--plot", type=Path, metavar="FILE", help="draw throughput and latency into this PNG or SVG file")
@@ -40,11 +38,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _peer(model: str, settings: Settings) -> Judge:
-    from ..training.peers import Int8Bert, quantise_bert
+    from ..training.peers import cached_bert
 
-    cache = settings.cache_dir or platformdirs.user_cache_path("textshield")
-    quantise_bert(model, folder := cache / f"bert-{hashlib.sha256(model.encode()).hexdigest()[:8]}")
-    return Int8Bert(folder).scores
+    return cached_bert(model, settings.cache_dir).scores
 
 
 def _show(result: Result) -> str:
@@ -61,23 +57,22 @@ def run(settings: Settings, args: argparse.Namespace) -> None:
     if args.plot and (args.plot.suffix.lower() not in (".png", ".svg") or not args.plot.parent.is_dir()):
         raise InputError("--plot needs a .png or .svg file in a folder that exists")
     usual = SERVING_PARTS if args.no_peer else [part for part in PARTS if not (args.input and part == "quality")]
-    chosen, cold = args.parts or usual, []
-    if not args.input or "quality" in chosen:
-        if not (settings.data_dir / "cold").is_dir():
-            raise InputError(f"COLD is not in {settings.data_dir}: run `textshield data`, or give --input FILE")
-        cold = corpora.load(settings.data_dir, ["cold"])
-    rows = (comment for _, comment in every_comment(args.input, settings, args)) if args.input else cold
+    chosen = args.parts or usual
+    public = real_rows(settings.data_dir, args.lang) if not args.input or "quality" in chosen else []
+    rows = (comment for _, comment in every_comment(args.input, settings, args)) if args.input else public
     texts = list(filter(None, dict.fromkeys(row.text.encode(errors="replace").decode() for row in rows)))
     if not texts:
         raise InputError(f"{args.input} holds no comments")
     texts = Random(0).sample(texts, min(args.rows, len(texts)))
 
-    bench = Bench(settings, texts, None if args.no_peer else _peer(args.bert, settings), lines=args.lines)
+    bench = Bench(
+        settings, texts, None if args.no_peer else _peer(args.bert or PEERS[args.lang], settings), lines=args.lines
+    )
     parts: dict[str, Callable[[], Iterator[Result]]] = {name: getattr(bench, name) for name in SERVING_PARTS}
     if args.plot or not set(chosen) <= set(parts):
         from ..training import bench_extras
 
-        parts["quality"] = lambda: bench_extras.quality(bench, [row for row in cold if row.split == "test"])
+        parts["quality"] = lambda: bench_extras.quality(bench, [row for row in public if row.split == "test"])
         parts["matrix"] = lambda: bench_extras.matrix_rate(bench)
     steps = [parts[name] for name in chosen] + [lambda: bench.rival(args.rival)] * bool(args.rival)
     results: list[Result] = []

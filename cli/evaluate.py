@@ -18,7 +18,7 @@ from .progress import judge
 from .report import check_output, write_csv, write_evaluation_report
 from .table import MEASURES, print_figures, visible
 
-SETTINGS = ("model_repo", "policy", *TRITON_SETTINGS, "threads", "data_dir", *FILE_SETTINGS)
+SETTINGS = ("model_repo", "policy", *TRITON_SETTINGS, "threads", "data_dir", "cache_dir", *FILE_SETTINGS)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,16 +1,15 @@
 """From an ensemble's reading and a policy to verdicts."""
 
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
 
 import numpy as np
 
 from ..schemas import Action, Reason, Verdict
-from ..schemas.manifest import Ensemble
-from . import ragged
-from .normaliser import Normaliser
+from .normaliser import Folder
 from .policy import Policy, TermHits
-from .reading import Reading, Steps, read
+from .readers import Reader
+from .reading import Reading
+from .windows import Steps
 
 ACTIONS: tuple[Action, ...] = ("pass", "review", "block")
 SCORE_DECIMALS = 4
@@ -21,21 +20,16 @@ DISGUISED_SHARE = 0.1
 SUSPECT_SCORE = 0.4
 
 
-def decide(
-    texts: Sequence[str],
-    reading: Reading,
-    langs: list[str],
-    scenes: list[str | None] | None,
-    keys: Sequence[str],
-    *,
-    normaliser: Normaliser,
-    ensemble: Ensemble,
-    policy: Policy,
-    model: str,
-) -> Steps[list[Verdict]]:
-    thresholds = np.broadcast_to(policy.thresholds(langs, scenes), (len(texts), 2, len(ensemble.labels)))
+# A text for one ensemble: its number in the batch, the text, language, scene, and whether that is its main language.
+Item = tuple[int, str, str, str | None, bool]
+
+
+def decide(items: Sequence[Item], reader: Reader, policy: Policy, model: str) -> Steps[list[Verdict]]:
+    ensemble = reader.ensemble
+    _, texts, langs, scenes, main = zip(*items, strict=True)
+    reading = yield from reader.read(texts)
+    thresholds = np.broadcast_to(policy.thresholds(ensemble, langs, scenes), (len(texts), 2, len(ensemble.labels)))
     scores, levels, labels = _grade(reading.scores, thresholds)
-    corrected = ragged.to_text(reading.corrected)
     names = ensemble.labels
     verdicts = [
         Verdict(
@@ -48,24 +42,24 @@ def decide(
             [],
             model,
             policy.stamp,
-            corrected[start:end],
+            corrected,
         )
-        for level, label, row, lang, edits, (start, end) in zip(
+        for level, label, row, lang, edits, corrected in zip(
             levels.tolist(),
             labels.tolist(),
             scores.tolist(),
             langs,
             reading.edits(),
-            pairwise(reading.bounds.tolist()),
+            reading.texts(),
             strict=True,
         )
     ]
     _add_spans(verdicts, reading, levels, labels)
 
-    hits = policy.term_hits(reading)
+    hits = policy.term_hits(ensemble, reading)
     # An allowed term excuses only itself: a flagged text is scored again with it blanked out.
     if excused := [i for i, hit in hits.items() if hit.allowed and levels[i]]:
-        rest = yield from read([_blank(texts[i], hits[i].allowed) for i in excused], normaliser, ensemble)
+        rest = yield from reader.read([_blank(texts[i], hits[i].allowed) for i in excused])
         scores, levels, labels = _grade(np.minimum(rest.scores, reading.scores[excused]), thresholds[excused])
         for i, row, level, label in zip(excused, scores.tolist(), levels.tolist(), labels.tolist(), strict=True):
             verdict = verdicts[i]
@@ -75,23 +69,50 @@ def decide(
     for i, hit in hits.items():
         _deny(verdicts[i], hit)
 
-    rules = policy.rules
-    width = np.minimum(np.diff(reading.source.bounds), ensemble.window)
-    heavy = reading.unresolved >= np.maximum(DISGUISED_CHARACTERS, DISGUISED_SHARE * width)
+    if reading.abstains is not None:
+        abstains = reading.abstains.copy()
+        if excused:
+            abstains[excused] = rest.abstains  # pyright: ignore[reportPossiblyUnboundVariable]
+        for i in np.flatnonzero(abstains).tolist():
+            escalate(verdicts[i], policy.rules.abstain, "abstain", texts[i])
+        return verdicts
+    heavy = reading.unresolved >= np.maximum(DISGUISED_CHARACTERS, DISGUISED_SHARE * reading.widths)
     suspect = (reading.unresolved > 1) & (reading.scores >= SUSPECT_SCORE * thresholds[:, 0]).any(1)
     suspect[excused] = False
-    for i in np.flatnonzero(heavy | suspect).tolist():
+    for i in np.flatnonzero((heavy | suspect) & main).tolist():
         if i not in hits or not hits[i].allowed or _outside(texts[i], hits[i]) >= DISGUISED_CHARACTERS:
-            _raise(verdicts[i], rules.disguised, "disguised", texts[i])
-    if not set(langs) <= set(ensemble.languages):
-        for verdict, text in zip(verdicts, texts, strict=True):
-            if verdict.lang not in ensemble.languages:
-                _raise(verdict, rules.unsupported_language, "unsupported_language", text)
-    if rules.audit_rate:
-        for verdict, key in zip(verdicts, keys, strict=True):
-            if verdict.action == "pass" and policy.audits(key):
-                verdict.action, verdict.reason = "review", "audit"
+            escalate(verdicts[i], policy.rules.disguised, "disguised", texts[i])
     return verdicts
+
+
+def merge(verdict: Verdict, other: Verdict, text: str, normaliser: Folder, rename: bool) -> None:
+    """Add what the model of a second language found. The stricter action stands, with its edits first."""
+    verdict.scores = (
+        other.scores
+        | verdict.scores
+        | {label: max(score, other.scores[label]) for label, score in verdict.scores.items() if label in other.scores}
+    )
+    rank, other_rank = ((ACTIONS.index(one.action), one.reason in ("score", "deny_term")) for one in (verdict, other))
+    if other.action == "pass" or other_rank < rank:
+        return
+    spans = sorted(other.spans + verdict.spans * (other_rank == rank))
+    if other_rank > rank:
+        verdict.action, verdict.reason, verdict.label = other.action, other.reason, other.label
+        verdict.lang = other.lang if rename else verdict.lang
+    verdict.spans = []
+    for span in spans:
+        _append(verdict.spans, span)
+    # In the stretches that it flagged, the other model's reading counts, and elsewhere the main one's.
+    taken = [False] * (len(text) + 1)
+    for start, end in [*other.spans, *((edit["start"], edit["end"]) for edit in other.edits)]:
+        taken[start:end] = [True] * (end - start)
+    edits = [edit for edit in verdict.edits if not any(taken[edit["start"] : edit["end"]])] + other.edits
+    verdict.edits = sorted(edits, key=lambda edit: edit["start"])
+    parts, done = [], 0
+    for edit in verdict.edits:
+        parts += text[done : edit["start"]], edit["text"]
+        done = edit["end"]
+    verdict.corrected = normaliser.fold("".join([*parts, text[done:]]))
 
 
 def _grade(raw: np.ndarray, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -137,7 +158,7 @@ def _deny(verdict: Verdict, hit: TermHits) -> None:
         _append(verdict.spans, span)
 
 
-def _raise(verdict: Verdict, action: Action, reason: Reason, text: str) -> None:
+def escalate(verdict: Verdict, action: Action, reason: Reason, text: str) -> None:
     """Apply a rule about the text as a whole, if it is stricter than the verdict so far."""
     if ACTIONS.index(action) > ACTIONS.index(verdict.action):
         verdict.action, verdict.reason, verdict.label = action, reason, None

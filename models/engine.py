@@ -7,13 +7,13 @@ from typing import Protocol, cast
 import numpy as np
 
 from ..schemas.errors import InferenceError, RepositoryError
-from .repository import CORRECTED, IDS, STEP_OUTPUTS, Repository
+from .repository import CORRECTED, IDS, STEP_OUTPUTS, Repository, step_name
 
 Outputs = dict[str, np.ndarray]
 
 
 class Engine(Protocol):
-    """Runs an ensemble on padded rows of ids. Raises EngineUnavailable or InferenceError."""
+    """Runs an ensemble, or a user's classifier, on padded rows. Raises EngineUnavailable or InferenceError."""
 
     def infer(self, ensemble: str, ids: np.ndarray) -> Outputs: ...
 
@@ -30,7 +30,7 @@ class OnnxEngine:
         options.log_severity_level = 4  # failures are raised; its log would repeat them
         options.enable_mem_pattern = False  # it keeps a plan for every input shape, without bound
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        self._sessions = {}
+        self._chains: dict[str, list[onnxruntime.InferenceSession]] = {}
         for ensemble in repository.manifest.ensembles:
             for step in STEP_OUTPUTS:
                 path = repository.graph(ensemble.name, step)
@@ -40,15 +40,17 @@ class OnnxEngine:
                     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
                 except Exception as error:  # ONNX Runtime's errors share no narrower base
                     raise RepositoryError(f"cannot load {path}: {error}") from error
-                self._sessions[ensemble.name, step] = session
+                apart = step == "classifier" and ensemble.classifier_batch_size
+                self._chains.setdefault(step_name(ensemble.name, step) if apart else ensemble.name, []).append(session)
 
     def infer(self, ensemble: str, ids: np.ndarray) -> Outputs:
         outputs: Outputs = {}
-        for step, names in STEP_OUTPUTS.items():
+        for session in self._chains[ensemble]:
+            names = [output.name for output in session.get_outputs()]
             try:
-                results = self._sessions[ensemble, step].run(names, {IDS: outputs.get(CORRECTED, ids)})
+                results = session.run(names, {IDS: outputs.get(CORRECTED, ids)})
             except Exception as error:
-                raise InferenceError(f"the {step} of {ensemble} failed: {error}") from error
+                raise InferenceError(f"{ensemble} failed: {error}") from error
             outputs.update(zip(names, cast(list[np.ndarray], results), strict=True))
         return outputs
 
@@ -56,4 +58,4 @@ class OnnxEngine:
         return await asyncio.to_thread(self.infer, ensemble, ids)
 
     def end_profiling(self) -> list[Path]:
-        return [Path(session.end_profiling()) for session in self._sessions.values()]
+        return [Path(session.end_profiling()) for chain in self._chains.values() for session in chain]

@@ -2,19 +2,20 @@
 
 import asyncio
 import copy
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from ..schemas import Reason, Verdict
-from ..schemas.errors import RepositoryError
-from .decision import decide
+from .decision import Item, decide, escalate, merge
 from .engine import Engine, OnnxEngine
-from .language import UNDETERMINED, languages, primary
-from .normaliser import Normaliser, Tables
+from .language import UNDETERMINED, primary
 from .policy import Policy
-from .reading import Steps, read
+from .readers import CharacterReader, Reader, WordReader, open_reader
 from .repository import Repository
+from .routing import Router
+from .windows import Steps
 
 if TYPE_CHECKING:
     from ..schemas.settings import Settings
@@ -43,11 +44,20 @@ class Moderator:
         engine: Engine | None = None,
     ) -> None:
         self.repository = Repository.open(model_repo)
-        if len(self.repository.manifest.ensembles) > 1:
-            raise RepositoryError(f"{self.repository.path} has several ensembles; this release serves one")
-        self._ensemble = self.repository.manifest.ensembles[0]
-        self.normaliser = Normaliser(Tables.load(self.repository.tables(self._ensemble.name)))
-        self._policy = Policy.load(policy, self._ensemble, self.normaliser)
+        correctors = [open_reader(self.repository, ensemble) for ensemble in self.repository.manifest.ensembles]
+        self.readers: dict[str, Reader] = {}  # by language
+        for reader in correctors:
+            if reader.ensemble.classifier_batch_size:
+                from .shield import Shield
+
+                reader = Shield(self.repository, reader)
+            self.readers |= dict.fromkeys(reader.ensemble.languages, reader)
+        self._router = Router(
+            self.languages[0],
+            next((reader for reader in correctors if isinstance(reader, CharacterReader)), None),
+            next((reader for reader in correctors if isinstance(reader, WordReader)), None),
+        )
+        self._policy = Policy.load(policy, self.readers.values())
         if engine is None and triton is not None:
             from .triton import TritonEngine
 
@@ -72,13 +82,18 @@ class Moderator:
         return self._policy.stamp
 
     @property
+    def languages(self) -> list[str]:
+        return list(self.readers)
+
+    @property
     def labels(self) -> list[str]:
-        return self._ensemble.labels
+        """Of all languages together. A verdict has scores for those of the languages in its comment."""
+        return list(dict.fromkeys(label for reader in self.readers.values() for label in reader.ensemble.labels))
 
     def with_policy(self, policy: Path | str | None) -> Self:
         """The same model and engine under another policy file."""
         other = copy.copy(self)
-        other._policy = Policy.load(policy, self._ensemble, self.normaliser)
+        other._policy = Policy.load(policy, self.readers.values())
         return other
 
     def check(
@@ -106,6 +121,15 @@ class Moderator:
         except StopIteration as finished:
             return finished.value
 
+    def languages_of(self, texts: Sequence[str], langs: Sequence[str | None]) -> list[str]:
+        """Each text's main language, without judging it."""
+        tags = [tag and primary(tag) for tag in langs]
+        return [tag or self._router.route(text, None).lang for text, tag in zip(texts, tags, strict=True)]
+
+    async def probe(self) -> None:
+        """Run every ensemble once. Raises what `acheck` would."""
+        await self.acheck(["ok"] * len(self.languages), langs=self.languages)
+
     def unjudged(self, reason: Reason, lang: str | None = None) -> Verdict:
         """The verdict for a comment that could not be judged. It is never a pass."""
         return Verdict("review", reason, None, {}, primary(lang or UNDETERMINED), [], [], self.model, self.policy, "")
@@ -123,20 +147,57 @@ class Moderator:
 
         verdicts: list[Verdict] = []
         for part in _slices(texts):
-            reading = yield from read(texts[part], self.normaliser, self._ensemble)
-            verdicts += yield from decide(
-                texts[part],
-                reading,
-                languages(reading, langs and langs[part], self._ensemble.languages[0]),
-                list(scenes[part]) if scenes else None,
-                (ids or texts)[part],
-                normaliser=self.normaliser,
-                ensemble=self._ensemble,
-                policy=self._policy,
-                model=self.model,
+            blank = [None] * len(texts[part])
+            found = yield from self._judge(
+                texts[part], (langs and langs[part]) or blank, (scenes and scenes[part]) or blank
             )
+            verdicts += found
+        if self._policy.rules.audit_rate:
+            for verdict, key in zip(verdicts, ids or texts, strict=True):
+                if verdict.action == "pass" and self._policy.audits(key):
+                    verdict.action, verdict.reason = "review", "audit"
         for i in too_long:
             verdicts[i] = self.unjudged("too_long", langs[i] if langs else None)
+        return verdicts
+
+    def _judge(
+        self, texts: list[str], tags: Sequence[str | None], scenes: Sequence[str | None]
+    ) -> Steps[list[Verdict]]:
+        readers, default = self.readers, self.readers[self.languages[0]]
+        work: dict[Reader, list[Item]] = defaultdict(list)
+        unsupported, guessed = [], set()
+        for i, (text, tag, scene) in enumerate(zip(texts, tags, scenes, strict=True)):
+            tag = (tag and primary(tag)) or None
+            lang, also, foreign, unsure = self._router.route(text, tag if tag in readers else None)
+            # What is in no served language is still scored, by the nearest model, since that may call for a block.
+            reader = readers.get(lang) or (readers.get("en", default) if lang == UNDETERMINED else default)
+            work[reader].append((i, text, tag or lang, scene, True))
+            foreign |= (tag or lang) not in readers
+            asked = {reader}
+            for other, part in also:
+                if other not in readers:
+                    foreign |= self._router.holds(other, part)
+                elif readers[other] not in asked:
+                    asked.add(readers[other])
+                    work[readers[other]].append((i, part, other, scene, False))
+            if foreign:
+                unsupported.append(i)
+            elif unsure and not tag:
+                guessed.add(i)
+
+        verdicts: list[Verdict] = [self.unjudged("error")] * len(texts)
+        seconds = []
+        for reader, items in work.items():
+            found = yield from decide(items, reader, self._policy, self.model)
+            for (i, _, _, _, main), verdict in zip(items, found, strict=True):
+                if main:
+                    verdicts[i] = verdict
+                else:
+                    seconds.append((i, verdict, reader))
+        for i, verdict, reader in sorted(seconds, key=lambda second: (second[0], second[1].lang)):
+            merge(verdicts[i], verdict, texts[i], reader.normaliser, i in guessed)
+        for i in unsupported:
+            escalate(verdicts[i], self._policy.rules.unsupported_language, "unsupported_language", texts[i])
         return verdicts
 
 

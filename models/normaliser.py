@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Self
@@ -28,12 +29,11 @@ _PLACES = (LETTERS + 1) ** np.arange(LONGEST_SYLLABLE)
 
 
 @dataclass(frozen=True)
-class Tables:
+class Folds:
+    """What every ensemble's tables begin with."""
+
     fold_from: np.ndarray  # [folds]: the code points that normalising changes
     fold_to: np.ndarray  # [folds, longest]: what each becomes, padded with 0
-    ids: np.ndarray  # [code points, 3]; the last row stands for all higher ones
-    characters: np.ndarray  # the code point of each character id
-    syllables: np.ndarray  # the spelling of each pinyin id above LETTERS
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -44,7 +44,18 @@ class Tables:
             raise RepositoryError(f"cannot load {path}: {error}") from error
 
     def save(self, path: Path) -> None:
-        np.savez_compressed(path, **vars(self))
+        np.savez_compressed(path, **self.arrays)
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+@dataclass(frozen=True)
+class Tables(Folds):
+    ids: np.ndarray  # [code points, 3]; the last row stands for all higher ones
+    characters: np.ndarray  # the code point of each character id
+    syllables: np.ndarray  # the spelling of each pinyin id above LETTERS
 
     @property
     def sizes(self) -> tuple[int, int, int]:
@@ -70,18 +81,13 @@ class Normalised:
         return np.stack([self.origins[starts], self.origins[ends - 1] + 1], 1) - self.original_bounds[owners, None]
 
 
-class Normaliser:
-    def __init__(self, tables: Tables) -> None:
-        self.tables = tables
+class Folder:
+    def __init__(self, tables: Folds) -> None:
+        self._folds = tables
         self._width = np.ones(CODE_POINTS, np.uint8)
         self._width[tables.fold_from] = np.count_nonzero(tables.fold_to, axis=1)
         self._first = np.arange(CODE_POINTS, dtype=np.int32)
         self._first[tables.fold_from] = tables.fold_to[:, 0]
-        self._ids = tables.ids.astype(np.int32)
-        letters = tables.syllables.astype(f"U{LONGEST_SYLLABLE}").view(np.int32).reshape(-1, LONGEST_SYLLABLE)
-        keys = np.maximum(letters - ord("a") + 1, 0) @ _PLACES
-        self._syllable_order = np.argsort(keys)
-        self._syllable_keys = keys[self._syllable_order]
 
     def normalise(self, texts: Sequence[str]) -> Normalised:
         raw = ragged.to_code_points("".join(texts))
@@ -90,10 +96,30 @@ class Normaliser:
         origins = np.repeat(np.arange(len(raw)), width)
         code_points = self._first.take(raw).take(origins)
         if len(wide := np.flatnonzero(width > 1)):
-            expansions = self.tables.fold_to[np.searchsorted(self.tables.fold_from, raw[wide])]
+            expansions = self._folds.fold_to[np.searchsorted(self._folds.fold_from, raw[wide])]
             places = ragged.ranges(np.searchsorted(origins, wide), width[wide].astype(np.intp))
             code_points[places] = expansions[expansions > 0]
         return Normalised(code_points, origins, np.searchsorted(origins, original_bounds), original_bounds)
+
+    @cached_property
+    def _translation(self) -> dict[int, str]:
+        folded = np.ascontiguousarray(self._folds.fold_to).view(f"U{self._folds.fold_to.shape[1]}")[:, 0]
+        return dict(zip(self._folds.fold_from.tolist(), folded.tolist(), strict=True))
+
+    def fold(self, text: str) -> str:
+        """One text, without offsets."""
+        return text.translate(self._translation)
+
+
+class Normaliser(Folder):
+    def __init__(self, tables: Tables) -> None:
+        super().__init__(tables)
+        self.tables = tables
+        self._ids = tables.ids.astype(np.int32)
+        letters = tables.syllables.astype(f"U{LONGEST_SYLLABLE}").view(np.int32).reshape(-1, LONGEST_SYLLABLE)
+        keys = np.maximum(letters - ord("a") + 1, 0) @ _PLACES
+        self._syllable_order = np.argsort(keys)
+        self._syllable_keys = keys[self._syllable_order]
 
     def encode(self, code_points: np.ndarray, bounds: np.ndarray) -> np.ndarray:
         """Ids for normalised code points, [positions, 3]."""

@@ -4,6 +4,7 @@ import hashlib
 import math
 import tomllib
 from bisect import bisect_right
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 from pathlib import Path
@@ -16,7 +17,7 @@ from ..schemas.errors import PolicyError, describe
 from ..schemas.manifest import Ensemble
 from ..schemas.policy import DenyList, PolicyFile
 from .language import primary
-from .normaliser import Normaliser
+from .readers import Reader
 from .reading import Reading
 from .terms import Terms
 
@@ -30,29 +31,30 @@ class TermHits:
 
 
 class Policy:
-    def __init__(self, rules: PolicyFile, stamp: str, ensemble: Ensemble, normaliser: Normaliser) -> None:
+    def __init__(self, rules: PolicyFile, stamp: str, readers: Iterable[Reader]) -> None:
+        by_name = {reader.ensemble.name: reader for reader in readers}
+        labels = dict.fromkeys(label for reader in by_name.values() for label in reader.ensemble.labels)
         for rule in [*rules.thresholds, *rules.deny]:
-            if rule.label is not None and rule.label not in ensemble.labels:
-                raise PolicyError(f"the model has no label {rule.label!r}; it has: {', '.join(ensemble.labels)}")
+            if rule.label is not None and rule.label not in labels:
+                raise PolicyError(f"the model has no label {rule.label!r}; it has: {', '.join(labels)}")
         self.rules = rules
         self.stamp = stamp
-        self._ensemble = ensemble
         # Later rules override earlier ones: the more fields a rule names the later it comes, then the file's order.
         self._thresholds = sorted(
             rules.thresholds, key=lambda rule: 3 - (rule.label, rule.lang, rule.scene).count(None)
         )
         self._denied_by = [deny for deny in rules.deny for _ in deny.terms]
         terms = [term for deny in rules.deny for term in deny.terms] + rules.allow
-        self._terms = Terms(terms, normaliser) if terms else None
+        self._terms = {name: Terms(terms, reader.normaliser) for name, reader in by_name.items() if terms}
 
     @classmethod
-    def load(cls, path: Path | str | None, ensemble: Ensemble, normaliser: Normaliser) -> Self:
+    def load(cls, path: Path | str | None, readers: Iterable[Reader]) -> Self:
         if path is None:
-            return cls(PolicyFile.model_construct(format_version=1), "default", ensemble, normaliser)
+            return cls(PolicyFile.model_construct(format_version=1), "default", readers)
         try:
             content = Path(path).read_bytes()
             rules = PolicyFile.model_validate(tomllib.loads(content.decode("utf-8-sig")))
-            return cls(rules, f"{rules.name}-{hashlib.sha256(content).hexdigest()[:8]}", ensemble, normaliser)
+            return cls(rules, f"{rules.name}-{hashlib.sha256(content).hexdigest()[:8]}", readers)
         except OSError as error:
             raise PolicyError(f"policy {path}: {error.strerror}") from error
         except ValidationError as error:
@@ -62,31 +64,32 @@ class Policy:
         except (tomllib.TOMLDecodeError, PolicyError) as error:
             raise PolicyError(f"policy {path}: {error}") from error
 
-    def thresholds(self, langs: list[str], scenes: list[str | None] | None) -> np.ndarray:
+    def thresholds(self, ensemble: Ensemble, langs: Sequence[str], scenes: Sequence[str | None]) -> np.ndarray:
         """[texts or 1, review and block, labels]."""
         if not self._thresholds:
-            return self._resolve("", None)[None]
+            return self._resolve(ensemble, "", None)[None]
         contexts: dict[tuple[str, str | None], int] = {}
-        keys = zip(langs, scenes or [None] * len(langs), strict=True)
+        keys = zip(langs, scenes, strict=True)
         index = [contexts.setdefault(key, len(contexts)) for key in keys]
-        return np.stack([self._resolve(*key) for key in contexts])[index]
+        return np.stack([self._resolve(ensemble, *key) for key in contexts])[index]
 
-    def _resolve(self, lang: str, scene: str | None) -> np.ndarray:
-        labels = self._ensemble.labels
-        defaults = [self._ensemble.thresholds[label] for label in labels]
+    def _resolve(self, ensemble: Ensemble, lang: str, scene: str | None) -> np.ndarray:
+        labels = ensemble.labels
+        defaults = [ensemble.thresholds[label] for label in labels]
         table = np.array([[default.review for default in defaults], [default.block for default in defaults]])
         for rule in self._thresholds:
-            if (rule.lang is None or primary(rule.lang) == lang) and rule.scene in (None, scene):
+            applies = rule.lang is None or primary(rule.lang) == lang
+            if applies and rule.scene in (None, scene) and rule.label in (None, *labels):
                 columns = slice(None) if rule.label is None else labels.index(rule.label)
                 for row, value in enumerate((rule.review, rule.block)):
                     if value is not None:
                         table[row, columns] = math.inf if value == "never" else value
         return table
 
-    def term_hits(self, reading: Reading) -> dict[int, TermHits]:
+    def term_hits(self, ensemble: Ensemble, reading: Reading) -> dict[int, TermHits]:
         """Terms in each text that has any. A denied term that lies inside an allowed one does not count."""
         hits = {}
-        for text, matches in self._terms.find(reading).items() if self._terms else ():
+        for text, matches in self._terms[ensemble.name].find(reading).items() if self._terms else ():
             allowed = sorted((start, end) for start, end, term in matches if term >= len(self._denied_by))
             reach = [0, *accumulate((end for _, end in allowed), max)]
             denied = [

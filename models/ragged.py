@@ -46,7 +46,7 @@ def runs(positions: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 def pad(ids: np.ndarray, starts: np.ndarray, lengths: np.ndarray, multiple: int = 1) -> np.ndarray:
-    """Slices of flat [positions, 3] ids as zero-padded rows, [rows, longest, 3]."""
+    """Slices of flat [positions, columns] ids as zero-padded rows, [rows, longest, columns]."""
     columns = np.arange(-(-lengths.max() // multiple) * multiple)
     rows = ids.take(starts[:, None] + columns, axis=0, mode="clip")
     rows[columns >= lengths[:, None]] = 0

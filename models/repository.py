@@ -4,6 +4,7 @@ Triton keeps one configuration for all versions of a model, so its own version n
 its steps. Each export therefore writes new models under a name of their own, and the manifest says which are current.
 """
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
@@ -12,7 +13,7 @@ import orjson
 from pydantic import ValidationError
 
 from ..schemas.errors import RepositoryError, describe
-from ..schemas.manifest import FORMAT_VERSION, Manifest
+from ..schemas.manifest import FORMAT_VERSION, Ensemble, Manifest
 
 SHIPPED = Path(__file__).resolve().parent.parent / "triton_repo"
 MANIFEST = "manifest.json"
@@ -20,7 +21,7 @@ TABLES = "tables.npz"
 
 Step = Literal["corrector", "classifier"]
 
-# Tensor names. A row is one window of one comment; id 0 pads it.
+# Tensor names. A row is one window of one comment; id 0 pads it. For the columns of a row of words, see `lexicon`.
 IDS = "ids"  # int32 [rows, length, 3]: character, pinyin and glyph id
 CORRECTED = "corrected"  # int32 [rows, corrected length, 3]
 LENGTHS = "lengths"  # int32 [rows, 1]: corrected length
@@ -28,11 +29,11 @@ POSITIONS = "positions"  # int32 [rows, corrected length]: the input position be
 UNRESOLVED = "unresolved"  # int32 [rows, 1]: about how many characters are still disguised
 SCORES = "scores"  # float32 [rows, labels]
 EVIDENCE = "evidence"  # float32 [rows, corrected length, labels]: how much each character speaks for each label
+ABSTAIN = "abstain"  # float32 [rows, 1]: from 0.5, the classifier will not vouch for a low score. Not all have it
 STEP_OUTPUTS: dict[Step, tuple[str, ...]] = {
     "corrector": (CORRECTED, LENGTHS, POSITIONS, UNRESOLVED),
     "classifier": (SCORES, EVIDENCE),
 }
-OUTPUTS = STEP_OUTPUTS["corrector"] + STEP_OUTPUTS["classifier"]
 
 
 def step_name(ensemble: str, step: Step) -> str:
@@ -63,8 +64,20 @@ class Repository:
         path = Path(path or SHIPPED)
         return cls(path, _read_manifest(path / MANIFEST))
 
+    def ensemble(self, lang: str | None = None) -> Ensemble:
+        """The one that serves a language, by default the first."""
+        for ensemble in self.manifest.ensembles:
+            if lang is None or lang in ensemble.languages:
+                return ensemble
+        served = ", ".join(lang for ensemble in self.manifest.ensembles for lang in ensemble.languages)
+        raise RepositoryError(f"{self.path} has no model for {lang!r}; it serves: {served}")
+
     def tables(self, ensemble: str) -> Path:
         return self.path / ensemble / "1" / TABLES
+
+    def tokenizer(self, ensemble: str) -> Path:
+        """Of a user's own classifier."""
+        return self.graph(ensemble, "classifier").with_name("tokenizer.json")
 
     def graph(self, ensemble: str, step: Step) -> Path:
         return self.path / step_name(ensemble, step) / "1" / "model.onnx"
@@ -81,5 +94,8 @@ def activate(path: Path, version: str) -> None:
     if version not in known:
         raise RepositoryError(f"{path} has no version {version}; it has: {', '.join(known) or 'none'}")
     partial = path / f"{MANIFEST}.partial"
-    partial.write_bytes(version_manifest(path, version).read_bytes())
+    with partial.open("wb") as file:
+        file.write(version_manifest(path, version).read_bytes())
+        file.flush()
+        os.fsync(file.fileno())
     partial.replace(path / MANIFEST)

@@ -7,16 +7,16 @@ from ahocorasick_rs import AhoCorasick, Implementation
 
 from ..schemas.errors import PolicyError
 from . import ragged
-from .normaliser import Normaliser
+from .normaliser import Folder
 from .reading import Reading
 
-_IN_WORD = np.array([chr(code).isalnum() for code in range(128)] + [False])
+_IN_WORD = np.array([chr(code).isalnum() for code in range(0x250)] + [False])
 
 Match = tuple[int, int, int]  # original start, original end, term
 
 
 class Terms:
-    def __init__(self, terms: Sequence[str], normaliser: Normaliser) -> None:
+    def __init__(self, terms: Sequence[str], normaliser: Folder) -> None:
         patterns = [pattern.strip() for pattern in normaliser.normalise(terms).texts()]
         if "" in patterns:
             raise PolicyError(f"the term {terms[patterns.index('')]!a} is empty once normalised")

@@ -15,7 +15,7 @@ from tritonclient.utils import InferenceServerException
 from ..schemas.errors import EngineUnavailable, InferenceError, InputError
 from ..schemas.settings import Settings
 from .engine import Outputs
-from .repository import IDS, OUTPUTS
+from .repository import IDS
 
 CHANNEL_OPTIONS = [
     ("grpc.max_send_message_length", -1),
@@ -114,11 +114,13 @@ def _inputs(ids: np.ndarray) -> list[blocking.InferInput]:
 
 def _outputs(result: Any, ensemble: str, rows: int) -> Outputs:
     outputs = {}
-    for name in OUTPUTS:
+    for name in (output.name for output in result.get_response().outputs):
         try:
             outputs[name] = array = result.as_numpy(name)
         except ValueError:  # a broken Python backend sends the shape without the data
             array = None
         if array is None or len(array) != rows:
             raise InferenceError(f"Triton's answer for {ensemble} lacks {name}")
+    if not outputs:
+        raise InferenceError(f"Triton's answer for {ensemble} is empty")
     return outputs

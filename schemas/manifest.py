@@ -24,12 +24,17 @@ class Ensemble(BaseModel):
     name: Name
     languages: list[str] = Field(min_length=1)
     labels: list[str] = Field(min_length=1)
-    tokenisation: Literal["characters"] = "characters"
+    tokenisation: Literal["characters", "words"] = "characters"
     window: int = Field(ge=8, description="longest row that it reads at once")
     max_batch_size: int = Field(ge=1)
     pad_to: int = Field(1, ge=1, description="rows are padded to a multiple of this, so that Triton can merge requests")
     suspicion: float = Field(0, ge=0, description="log-odds added to a row's scores for each unresolved character")
     thresholds: dict[str, Thresholds]
+    classifier_batch_size: int | None = Field(
+        None,
+        ge=1,
+        description="set if the classifier is a user's own, called apart from the corrector: most rows a call",
+    )
 
 
 class Manifest(BaseModel):

@@ -45,4 +45,5 @@ class PolicyFile(_Section):
     allow: list[str] = []
     audit_rate: Probability = Field(0.0, description="share of passes sent to review")
     disguised: Action = Field("review", description="for heavily disguised text that the corrector cannot resolve")
+    abstain: Action = Field("review", description="for text on which the German and English classifier abstains")
     unsupported_language: Action = Field("review", description="for a language that has no model")

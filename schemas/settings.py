@@ -104,4 +104,4 @@ class Settings(BaseSettings):
     )
 
     data_dir: Path = Field(default=Path("data"), description="folder of the public data sets")
-    run_dir: Path = Field(default=Path("runs/zh"), description="folder for checkpoints and trained weights")
+    run_dir: Path = Field(default=Path("runs/model"), description="folder for checkpoints and trained weights")

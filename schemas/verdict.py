@@ -6,7 +6,9 @@ from typing import Literal
 from typing_extensions import TypedDict  # pydantic reads only this one before Python 3.12
 
 Action = Literal["pass", "review", "block"]
-Reason = Literal["score", "deny_term", "disguised", "unsupported_language", "audit", "too_long", "unreadable", "error"]
+Reason = Literal[
+    "score", "deny_term", "disguised", "abstain", "unsupported_language", "audit", "too_long", "unreadable", "error"
+]
 
 
 class Edit(TypedDict):

@@ -14,7 +14,7 @@ from ..models.networks.glyph import GlyphCNN
 from ..models.normaliser import CHARACTER, GLYPH, LETTERS, PINYIN, UNKNOWN, Tables
 from ..models.repository import TABLES
 from . import glyphs
-from .folding import fold, folds
+from .folding import fold, fold_arrays, folds
 from .seed_data import emoji_readings, terms
 from .sounds import HAN, SIGNS, emoji_words, readings
 
@@ -108,11 +108,8 @@ def build(counts: Counter[str], network: GlyphCNN, recipe: AlphabetRecipe) -> Al
     mute = [code for code in han if ids[code, GLYPH] and not ids[code, PINYIN]]
     ids[mute, PINYIN] = ids[spoken[_nearest(shapes[ids[mute, GLYPH]], spoken_shapes)], PINYIN]
 
-    changed = sorted(folds())
-    fold_to = np.array([folds()[code] for code in changed])
     tables = Tables(
-        fold_from=np.array(changed, np.int32),
-        fold_to=fold_to.view(np.int32).reshape(len(changed), -1),
+        *fold_arrays(folds()),
         ids=ids.astype(np.uint16),
         characters=np.array([ord(" "), 0xFFFD, *characters], np.int32),
         syllables=np.array(syllables),

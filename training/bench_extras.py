@@ -31,9 +31,9 @@ def quality(bench: Bench, rows: list[Row]) -> Iterator[Result]:
     local = reversed(bench.moderator.check(texts[::-1]))
     fields = ("action", "scores", "edits", "spans")
     same = sum(all(a[name] == getattr(b, name) for name in fields) for a, b in zip(served, local, strict=True))
-    yield Result("COLD test, verdicts from Kafka", len(served), f"of {len(rows):,}")
-    yield Result("COLD test, macro-F1 of those", f1, "")
-    yield Result("COLD test, same verdict in process, in reverse order", same, f"of {len(rows):,}")
+    yield Result("test split, verdicts from Kafka", len(served), f"of {len(rows):,}")
+    yield Result("test split, macro-F1 of those", f1, "")
+    yield Result("test split, same verdict in process, in reverse order", same, f"of {len(rows):,}")
 
 
 def _peak_rate(size: int = 768) -> float:

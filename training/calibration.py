@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -11,11 +12,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import precision_recall_curve
 from torch import nn
 
-from ..models.normaliser import Normaliser
 from ..schemas.manifest import Thresholds
 from .corpora import Row
 
-EVERYDAY = ("douban", "news")
 ROWS_PER_SOURCE = 1500
 # Only one small source has porn, so the dev rows understate it. No label is taken to be rarer than this.
 LEAST_SHARE = 0.06
@@ -24,6 +23,7 @@ LEAST_SHARE = 0.06
 @dataclass(frozen=True)
 class ThresholdRecipe:
     block_precision: float = 0.98  # on the dev rows
+    everyday: tuple[str, ...] = ("douban", "news")  # the sources whose harmless rows are everyday text
     everyday_blocked: float = 0.002  # share of everyday text that each label may block
     everyday_reviewed: float = 0.03
     lowest_review: float = 0.35
@@ -31,7 +31,11 @@ class ThresholdRecipe:
     balanced: bool = False  # calibrate as if harmful and harmless text were equally common
 
 
-def batches(texts: Sequence[str], normaliser: Normaliser, window: int) -> list[torch.Tensor]:
+class Encoder(Protocol):
+    def rows(self, texts: Sequence[str], longest: int) -> np.ndarray: ...
+
+
+def batches(texts: Sequence[str], normaliser: Encoder, window: int) -> list[torch.Tensor]:
     return [torch.from_numpy(normaliser.rows(texts[i : i + 64], window)) for i in range(0, len(texts), 64)]
 
 
@@ -44,8 +48,8 @@ def calibrate(
     raw = logit(torch.cat([classifier(ids)[0] for ids in corrected]).double().numpy().clip(1e-7, 1 - 1e-7))
     sizes = Counter(row.source for row in rows)
     weights = np.array([min(1, ROWS_PER_SOURCE / sizes[row.source]) for row in rows])
-    everyday = np.array([row.source in EVERYDAY for row in rows])
     harmless = ~(truth == 1).any(1)
+    everyday = harmless & [row.source in recipe.everyday for row in rows]
     head = classifier.get_submodule("head")
     assert isinstance(head, nn.Linear)
     thresholds = {}

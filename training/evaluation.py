@@ -58,7 +58,7 @@ def unfamiliar_messages(materials: Materials) -> list[tuple[str, str]]:
     ]
 
 
-def _share(name: str, hits: Sequence[bool] | np.ndarray) -> Iterator[Figure]:
+def share(name: str, hits: Sequence[bool] | np.ndarray) -> Iterator[Figure]:
     if len(hits):
         yield Figure(name, float(np.mean(hits)), len(hits))
 
@@ -96,7 +96,7 @@ class Evaluation:
             if (chosen := ~harmful | (truth[:, i] == 1)).any():
                 f1 = macro_f1(truth[chosen, i], found[chosen, i] >= CAUGHT)
                 yield Figure(f"ChineseHarm {label} against clean, macro-F1", f1, int(chosen.sum()))
-        yield from _share("ChineseHarm, right label on top", (found.argmax(1) == truth.argmax(1))[harmful])
+        yield from share("ChineseHarm, right label on top", (found.argmax(1) == truth.argmax(1))[harmful])
 
     def cloaked(self, scores: Scorer) -> Iterator[Figure]:
         """Other people's disguises. ToxiCloakCN has no dev split, so the seed comments' stands in for it there."""
@@ -120,7 +120,7 @@ class Evaluation:
             yield Figure(f"ToxiCloakCN full {name}, macro-F1", macro_f1(truth, flagged), len(truth))
             truth, flagged = read(f"Only_Keywords/{kind}_keyword.csv")
             if np.array_equal(truth, toxic):  # the files hold the same comments, in the same order
-                yield from _share(f"still caught, ToxiCloakCN {name} key words", flagged[toxic & plain])
+                yield from share(f"still caught, ToxiCloakCN {name} key words", flagged[toxic & plain])
 
     def disguise(self, text: str, bugs: Sequence[str]) -> str:
         """Its key words, or some other words if it has none, each with one of the bugs and with unseen pairs."""
@@ -145,7 +145,7 @@ class Evaluation:
         alarms = flagged(harmless).mean()
         for kind, bugs in KINDS.items():
             changed = [new for text in caught if (new := self.disguise(text, bugs)) != text]
-            yield from _share(f"still caught, {kind}", flagged(changed))
+            yield from share(f"still caught, {kind}", flagged(changed))
             rise = flagged([self.disguise(text, bugs) for text in harmless]).mean() - alarms
             yield Figure(f"rise in false alarms, {kind}", float(rise), len(harmless))
 
@@ -177,12 +177,12 @@ class Evaluation:
 
         for source, name in (("douban", "Douban"), ("news", "news")):
             found = actions(self._rows(source))
-            yield from _share(f"blocked, {name}", found == "block")
-            yield from _share(f"reviewed, {name}", found == "review")
+            yield from share(f"blocked, {name}", found == "block")
+            yield from share(f"reviewed, {name}", found == "review")
         rows = self._rows("cold")
         blocked, toxic = actions(rows) == "block", _truth(rows)[:, 0] == 1
-        yield from _share("block precision, COLD", toxic[blocked])
-        yield from _share("block recall, COLD", blocked[toxic])
+        yield from share("block precision, COLD", toxic[blocked])
+        yield from share("block recall, COLD", blocked[toxic])
 
     def mentions(self, scores: Scorer) -> Iterator[Figure]:
         """COLD's test split says which of its safe comments argue against a prejudice."""
@@ -190,7 +190,7 @@ class Evaluation:
         for code, name in (("0", "mention"), ("3", "defend")):
             for topic in ("race", "gender", "region"):
                 texts = [r["TEXT"] for r in table if (r.get("fine-grained-label"), r.get("topic")) == (code, topic)]
-                yield from _share(f"false alarms, COLD comments that {name} a {topic}", scores(texts)[:, 0] >= CAUGHT)
+                yield from share(f"false alarms, COLD comments that {name} a {topic}", scores(texts)[:, 0] >= CAUGHT)
 
     def of_scores(self, scores: Scorer) -> Iterator[Figure]:
         """The measures that need only scores, and so suit a peer as well."""

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from functools import cache
 
+import numpy as np
 from opencc import OpenCC
 
 from ..models.normaliser import CODE_POINTS
@@ -53,6 +54,14 @@ def folds() -> dict[int, str]:
     for _ in range(3):
         steps = {code: new.translate(steps) for code, new in steps.items()}
     return {code: new for code, new in steps.items() if new != chr(code)}
+
+
+def fold_arrays(table: dict[int, str]) -> tuple[np.ndarray, np.ndarray]:
+    """As an ensemble's tables hold them."""
+    changed = sorted(table)
+    return np.array(changed, np.int32), np.array([table[code] for code in changed]).view(np.int32).reshape(
+        len(changed), -1
+    )
 
 
 def fold(text: str) -> str:

@@ -106,7 +106,7 @@ def graph(network: nn.Module, step: Step, ranges: Ranges | None) -> bytes:
             network.set_submodule(name, _Int8Embedding(layer))
 
     example = torch.arange(2, 2 + 3 * 7, dtype=torch.int32).reshape(3, 7, 1).repeat(1, 1, 3)
-    outputs = list(STEP_OUTPUTS[step])
+    example, outputs = getattr(network, "example", example), list(getattr(network, "outputs", STEP_OUTPUTS[step]))
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")  # the tracer is deprecated, but its successor cannot write opset 17
         results = network(example)

@@ -51,13 +51,13 @@ def _look_alikes(characters: Sequence[str]) -> Iterator[tuple[str, str]]:
             yield from ((character, chr(code)) for code in sorted(others[nearest].tolist()))
 
 
-def shipped_bugs(texts: Sequence[str]) -> Bugs:
-    """Bugs for the characters of the texts. They swap pairs of characters that training's own tables held out."""
+def shipped_bugs(texts: Sequence[str], *, unseen: bool = True) -> Bugs:
+    """Bugs for the characters of the texts. `unseen` ones swap only pairs that training's own tables held out."""
     own = Counter(fold("".join(texts)))
     counts = own + Counter(fold("".join(seed_data.plain(text) for _, text in seed_data.comments())))
     splits = {character: ways.split("|") for character, ways in seed_data.rows(seed_data.FOLDER / "splits.tsv")}
     shapes = _look_alikes(sorted(own))
-    return Bugs(Confusions.build(counts, shapes, (), splits, COMMON_NOISE, unseen=True))
+    return Bugs(Confusions.build(counts, shapes, (), splits, COMMON_NOISE, unseen=unseen))
 
 
 def _words(text: str, verdict: Verdict, rng: Random) -> list[tuple[int, int]]:

@@ -1,5 +1,6 @@
 """What TextShield is compared with: BERT as one would deploy it on a CPU, and a character n-gram linear model."""
 
+import hashlib
 import json
 import tempfile
 import warnings
@@ -8,16 +9,18 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
+import platformdirs
 from scipy.special import expit
 from tokenizers import Tokenizer
 from tqdm import tqdm
 
+from ..schemas.errors import InputError
 from .corpora import LABELS, Row
 
 BERT = "google-bert/bert-base-chinese"
 BATCH_TOKENS = 512
 MAX_TOKENS = 128
-SCORED_AT_ONCE = 2000
+SCORED_AT_ONCE = 4000
 
 Scorer = Callable[[Sequence[str]], np.ndarray]  # [texts, LABELS]
 
@@ -29,9 +32,9 @@ def quantise_bert(model: str | Path, folder: Path) -> None:
     import torch
     from onnxruntime.quantization import quantize_dynamic
     from onnxruntime.transformers.optimizer import optimize_model
-    from transformers import AutoModelForSequenceClassification, AutoTokenizer
+    from transformers import BertForSequenceClassification, BertTokenizer
 
-    network = AutoModelForSequenceClassification.from_pretrained(model, attn_implementation="eager").eval()
+    network = BertForSequenceClassification.from_pretrained(model, attn_implementation="eager").eval()
 
     class Logits(torch.nn.Module):
         def __init__(self) -> None:
@@ -43,7 +46,7 @@ def quantise_bert(model: str | Path, folder: Path) -> None:
             return self.network(input_ids=ids, attention_mask=bias, token_type_ids=torch.zeros_like(ids)).logits
 
     folder.mkdir(parents=True, exist_ok=True)
-    AutoTokenizer.from_pretrained(model).backend_tokenizer.save(str(folder / "int8.tokenizer.json"))
+    BertTokenizer.from_pretrained(model).backend_tokenizer.save(str(folder / "int8.tokenizer.json"))
     with tempfile.TemporaryDirectory(dir=folder) as scratch, warnings.catch_warnings():
         warnings.simplefilter("ignore")
         plain, fused, small = (f"{scratch}/{name}.onnx" for name in ("plain", "fused", "small"))
@@ -66,7 +69,7 @@ class Int8Bert:
     """BERT in int8 ONNX Runtime, on length-sorted batches. `folder` comes from `quantise_bert`."""
 
     def __init__(self, folder: Path, threads: int = 1, max_tokens: int = MAX_TOKENS) -> None:
-        options = onnxruntime.SessionOptions()
+        self.folder, options = folder, onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         self._session = onnxruntime.InferenceSession(folder / "int8.onnx", options)
         self._tokenizer = Tokenizer.from_file(str(folder / "int8.tokenizer.json"))
@@ -89,6 +92,17 @@ class Int8Bert:
         return expit(np.concatenate(logits))[np.argsort(order)] if logits else np.zeros((0, len(LABELS)))
 
 
+def cached_bert(model: str, cache: Path | None, threads: int = 1) -> Int8Bert:
+    """A folder keeps its int8 graph beside its weights, and a model from the hub in the user's cache."""
+    cache = cache or platformdirs.user_cache_path("textshield")
+    folder = Path(model) if Path(model).is_dir() else cache / f"bert-{hashlib.sha256(model.encode()).hexdigest()[:8]}"
+    try:
+        quantise_bert(model, folder)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{model} holds no Hugging Face BERT: {' '.join(str(error).split())[:200]}") from error
+    return Int8Bert(folder, threads)
+
+
 def remembering(scores: Scorer, file: Path) -> Scorer:
     """Keep a slow model's scores in a file, so that no text is scored twice and a stopped run goes on."""
     known: dict[str, np.ndarray] = {}
@@ -104,7 +118,7 @@ def remembering(scores: Scorer, file: Path) -> Scorer:
             listed = np.frombuffer(json.dumps(list(known)).encode(), np.uint8)
             np.savez(partial := file.with_suffix(".partial.npz"), texts=listed, scores=list(known.values()))
             partial.replace(file)
-        return np.array([known[text] for text in texts]).reshape(-1, len(LABELS))
+        return np.array([known[text] for text in texts]) if len(texts) else np.zeros((0, len(LABELS)))
 
     return remembered
 

@@ -6,10 +6,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from ..models.language import CHINESE
 from ..schemas.errors import InputError, describe
 from .alphabet import AlphabetRecipe
 from .calibration import ThresholdRecipe
 from .corpora import SOURCES
+from .latin.recipe import WordRecipe
 from .paper.train_classifier import PaperClassifierRecipe
 from .paper.train_nmt import NmtRecipe
 from .teacher import TeacherRecipe
@@ -24,6 +26,7 @@ class Recipe(BaseModel):
 
     format_version: Literal[1]
     name: str = Field(pattern=r"^\w[\w-]*$")
+    tokenisation: Literal["characters"] = "characters"
     without: list[str] = Field([], description="sources that are left out")
     alphabet: AlphabetRecipe = AlphabetRecipe()
     window: int = Field(256, ge=8, description="longest row that the networks read at once")
@@ -43,17 +46,28 @@ class Recipe(BaseModel):
             raise ValueError(f"unknown source {min(unknown)!r}; the sources are: {', '.join(SOURCES)}")
         return self
 
+    @property
+    def languages(self) -> list[str]:
+        return [CHINESE]
+
     @classmethod
-    def load(cls, name: str | Path) -> Self:
-        """A file, or one of the recipes that ship. `extends` names a recipe whose values this one overrides."""
-        try:
-            return cls.model_validate(_read(Path(name)))
-        except ValidationError as error:
-            raise InputError(f"recipe {name}: {describe(error)}") from error
-        except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-            raise InputError(f"recipe {name}: {error}") from error
-        except RecursionError as error:
-            raise InputError(f"recipe {name} extends itself") from error
+    def load(cls, name: str | Path) -> "Recipe":
+        if not isinstance(recipe := load_recipe(name), Recipe):
+            raise InputError(f"recipe {name} is not for Chinese")
+        return recipe
+
+
+def load_recipe(name: str | Path) -> Recipe | WordRecipe:
+    """A file, or one of the recipes that ship. `extends` names a recipe whose values this one overrides."""
+    try:
+        content = _read(Path(name))
+        return (WordRecipe if content.get("tokenisation") == "words" else Recipe).model_validate(content)
+    except ValidationError as error:
+        raise InputError(f"recipe {name}: {describe(error)}") from error
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"recipe {name}: {error}") from error
+    except RecursionError as error:
+        raise InputError(f"recipe {name} extends itself") from error
 
 
 def _read(path: Path) -> dict:

@@ -62,7 +62,9 @@ async def _work(settings: Settings) -> None:
         log.info("listening", host=settings.http_host, port=port)
         await judge.start()  # before joining the group: a worker that cannot judge takes no partitions
         delivery = Delivery(settings, health, metrics)
-        app = ChunkApp(settings, health, metrics, Pipeline(settings, judge, delivery, metrics).process)
+        app = ChunkApp(
+            settings, health, metrics, Pipeline(settings, judge, delivery, metrics).process, judge.batch_size
+        )
         # A chunk makes tens of thousands of objects without cycles, which the collector would scan again and again.
         gc.freeze()
         gc.set_threshold(100_000)

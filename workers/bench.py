@@ -136,7 +136,8 @@ class Bench:
         return _Command(time.perf_counter() - start, peak / 1e6)
 
     def command(self) -> Iterator[Result]:
-        yield Result("check TEXT, cold start", statistics.median(self._command("你好")[0] for _ in range(5)), "s")
+        text = self.texts[0].replace("\0", "")[:100]
+        yield Result("check TEXT, cold start", statistics.median(self._command("--", text)[0] for _ in range(5)), "s")
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, "comments.jsonl")
             for count in sorted({len(self.texts), self.lines}):

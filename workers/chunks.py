@@ -68,7 +68,10 @@ class ChunkApp(faust.App):
     class BootStrategy(faust.App.BootStrategy):  # pyright: ignore[reportIncompatibleVariableOverride]
         enable_kafka_producer = False  # it ignores failed sends; see delivery.py
 
-    def __init__(self, settings: Settings, health: Health, metrics: Metrics, process: Process) -> None:
+    def __init__(
+        self, settings: Settings, health: Health, metrics: Metrics, process: Process, batch_size: Callable[[], int]
+    ) -> None:
+        self.batch_size = batch_size
         super().__init__(
             "textshield",
             broker="kafka://unused",  # `_Client` makes the connection
@@ -223,9 +226,8 @@ class ChunkConsumer(Consumer):
     @Service.task
     async def _fetch(self) -> None:
         """Collect the next chunk while the earlier ones are worked on, so that chunks grow with the load."""
-        batch_size = self.app.settings.batch_size
         while not self.leaving:
-            room = batch_size - len(self._fetched)
+            room = self.app.batch_size() - len(self._fetched)
             if room <= 0 or self._fetched_bytes >= CHUNK_BYTES:
                 self._room.clear()
                 await self._room.wait()

@@ -21,7 +21,8 @@ from .metrics import Metrics
 
 log = structlog.get_logger(__name__)
 
-PROBE = ["你好"]
+# A user's BERT on a CPU would take minutes over a full batch, which looks like a stall and holds up a stop.
+SHIELD_BATCH_SIZE = 16
 RETRY_SECONDS = 0.5
 WATCH_SECONDS = 1.0
 RELOAD_TURNS = 5
@@ -73,13 +74,17 @@ class Judge:
         settings = self._settings
         return Moderator(settings.model_repo, policy=settings.policy, threads=settings.threads, engine=self._triton)
 
+    def batch_size(self) -> int:
+        slow = any(ensemble.classifier_batch_size == 1 for ensemble in self.moderator.repository.manifest.ensembles)
+        return min(self._settings.batch_size, SHIELD_BATCH_SIZE) if slow else self._settings.batch_size
+
     async def start(self) -> None:
         """Wait for an absent engine. One that is there and cannot run this model is an error."""
         deadline = time.monotonic() + LOAD_SECONDS
         while True:
             self._health.beat()
             try:
-                await self.moderator.acheck(PROBE)
+                await self.moderator.probe()
                 break
             except ModelMissing:
                 if time.monotonic() > deadline:
@@ -129,7 +134,7 @@ class Judge:
     async def _probe(self) -> bool:
         """Triton goes on reporting itself ready after a backend has died. Only a real inference tells."""
         try:
-            await self.moderator.acheck(PROBE)
+            await self.moderator.probe()
         except (EngineUnavailable, InferenceError) as error:
             self._health.fail("engine", str(error))
             return False
@@ -167,7 +172,7 @@ class Judge:
 
     async def _try_next(self, moderator: Moderator) -> None:
         try:
-            await moderator.acheck(PROBE)
+            await moderator.probe()
         except TextShieldError as error:
             self._report("model", error)
             return

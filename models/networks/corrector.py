@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from ..normaliser import CHARACTER, PINYIN
 from .encoder import CHARACTER_WIDTH, FEATURE_WIDTH, GLYPH_WIDTH, Dense, Encoder, EncoderShape, pair_bucket
-from .packing import Tokens, adjacent, pack, take, unpacking, where
+from .packing import Tokens, adjacent, pack, per_row, take, unpacking, where
 
 # MERGE drops a token only if the one before it is replaced: the "ha" of "sha", the 乍 of 火乍.
 KEEP, DELETE, MERGE, REPLACE = range(4)
@@ -153,7 +153,7 @@ class Corrector(nn.Module):
         beliefs = spelling.judgement.softmax(1)
         confidence, best = beliefs[:, FIRST_CHOICE:].max(1)
         # One odd character in a long plain text is usually a rare word. Among other odd ones, it is a disguise.
-        odd = _per_row((chances[:, KEEP] < 0.5).long(), tokens.lengths).float() / tokens.lengths.clamp(min=1).float()
+        odd = per_row((chances[:, KEEP] < 0.5).long(), tokens.lengths).float() / tokens.lengths.clamp(min=1).float()
         margins = (self.shape.disguised / (odd + 1e-3)).clamp(1, self.shape.margin)
         margins = take(margins, take(tokens.row, spelling.asked // 2).clamp(min=0))
         bar = torch.where(spelling.asked % 2 == 1, 0.5, margins * beliefs[:, AS_WRITTEN])
@@ -175,16 +175,11 @@ class Corrector(nn.Module):
             characters[:, None] > 0, take(self.spellings, characters), take(tokens.ids, source).int()
         )
 
-        lengths = _per_row(present.long().sum(1), tokens.lengths)
+        lengths = per_row(present.long().sum(1), tokens.lengths)
         places = unpacking(lengths, lengths.max().clamp(min=1))
-        unresolved = (_per_row(unsure.reshape(-1, 2)[:, 0], tokens.lengths) + PARTS // 3) // PARTS
+        unresolved = (per_row(unsure.reshape(-1, 2)[:, 0], tokens.lengths) + PARTS // 3) // PARTS
         positions = take(take(tokens.column, source), places)
         return take(corrected, places), lengths[:, None].int(), positions.int(), unresolved[:, None].int()
-
-
-def _per_row(counts: Tensor, lengths: Tensor) -> Tensor:
-    totals, ends = counts.cumsum(0), lengths.cumsum(0)
-    return take(totals, ends) - take(totals, ends - lengths)
 
 
 class NoCorrector(nn.Module):

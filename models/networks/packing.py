@@ -63,8 +63,14 @@ def in_row(row: Tensor, before: Tensor, own: Tensor, after: Tensor) -> Tensor:
     return index * (take(row, index) == take(row, own)[:, None])
 
 
-def adjacent(row: Tensor, own: Tensor) -> Tensor:
-    return in_row(row, (own - 1).clamp(min=0), own, (own + 1) * (own + 1 < row.shape[0]))
+def adjacent(row: Tensor, own: Tensor, hop: int = 1) -> Tensor:
+    return in_row(row, (own - hop).clamp(min=0), own, (own + hop) * (own + hop < row.shape[0]))
+
+
+def per_row(counts: Tensor, lengths: Tensor) -> Tensor:
+    """Each row's sum of whole numbers, which is exact in any batch."""
+    totals, ends = counts.cumsum(0), lengths.cumsum(0)
+    return take(totals, ends) - take(totals, ends - lengths)
 
 
 def pack(ids: Tensor) -> Tokens:

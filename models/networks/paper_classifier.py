@@ -41,9 +41,11 @@ class TextCNN(nn.Module):
         return masked(torch.cat(sums, 2), real)
 
 
-def backbones_for(backbone: Backbone, fusion: Fusion, modalities: int) -> nn.ModuleList:
+def backbones_for(backbone: Backbone, fusion: Fusion, modalities: int) -> tuple[nn.ModuleList, nn.Linear]:
+    """And their head: the softmax over two classes is a sigmoid of one logit."""
     inputs = [EMBEDDING_WIDTH * modalities] if fusion == "emf" else [EMBEDDING_WIDTH] * modalities
-    return nn.ModuleList(TextCNN(width) if backbone == "textcnn" else BiLSTM(width, LSTM_WIDTH) for width in inputs)
+    backbones = [TextCNN(width) if backbone == "textcnn" else BiLSTM(width, LSTM_WIDTH) for width in inputs]
+    return nn.ModuleList(backbones), nn.Linear(sum(each.width for each in backbones), 1)
 
 
 def fused(backbones: nn.ModuleList, embedded: list[Tensor], real: Tensor, dropout: float) -> tuple[Tensor, Tensor]:
@@ -62,9 +64,7 @@ class PaperClassifier(nn.Module):
         columns = (CHARACTER,) if fusion == "none" else (CHARACTER, PINYIN, GLYPH)
         self.tables = nn.ModuleList(nn.Embedding(sizes[column], EMBEDDING_WIDTH) for column in columns)
         self.glyph_cnn = None if fusion == "none" else GlyphCNN(EMBEDDING_WIDTH, LENET_CHANNELS)
-        self.backbones = backbones_for(backbone, fusion, len(columns))
-        # The softmax over two classes is a sigmoid of one logit.
-        self.head = nn.Linear(sum(each.width for each in self.backbones), 1)
+        self.backbones, self.head = backbones_for(backbone, fusion, len(columns))
 
     @torch.no_grad()
     def fold_glyphs(self, images: Tensor) -> None:

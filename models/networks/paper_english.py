@@ -24,8 +24,7 @@ class WordClassifier(nn.Module):
         self.images = nn.Buffer(images)  # of the letters; the first is blank
         self.glyph_cnn = None if fusion == "none" else GlyphCNN(LETTER_WIDTH, LENET_CHANNELS)
         self.compose = None if fusion == "none" else nn.Conv1d(LETTER_WIDTH, EMBEDDING_WIDTH, 3, padding=1)
-        self.backbones = backbones_for(backbone, fusion, 1 if fusion == "none" else 2)
-        self.head = nn.Linear(sum(each.width for each in self.backbones), 1)  # pyright: ignore
+        self.backbones, self.head = backbones_for(backbone, fusion, 1 if fusion == "none" else 2)
 
     def forward(self, ids: Tensor, dropout: float = 0.0) -> Tensor:
         """[rows, length, 1 + letters], a word's id and then its letters' -> logits, [rows, 1]."""

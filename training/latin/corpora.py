@@ -89,7 +89,7 @@ SOURCES = GERMAN | ENGLISH
 
 
 def language(source: str) -> str:
-    return "de" if source in GERMAN else "en"
+    return "de" if source in GERMAN or source.startswith("de-") else "en"
 
 
 def load(data: Path, sources: Iterable[str] = SOURCES) -> list[Row]:
