@@ -151,7 +151,8 @@ def _method(args: argparse.Namespace, materials: Callable[[], "Materials"], atte
     from ..training.bugs import EXTRA_BUGS, PAPER_BUGS
     from ..training.metrics import SemanticSimilarity
 
-    lang, shared = args.lang, {"similarity": SemanticSimilarity()} | ({"draws": args.draws} if args.draws else {})
+    lang = args.lang
+    shared: dict[str, Any] = {"similarity": SemanticSimilarity()} | ({"draws": args.draws} if args.draws else {})
     fill = language_models.MaskedModel(language_models.MASKED_MODELS[lang]).fill
     if args.method == "character":
         method = methods.character(lang, **shared)

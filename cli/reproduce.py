@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--folder", type=Path, help=f"for models and results (default: {', '.join(FOLDERS.values())})")
     add("--page", type=Path, metavar="FILE", help="the Markdown page to write or refresh (default: FOLDER/paper.md)")
     add("--rows", type=int, metavar="N", help="most test rows (default: 300 of each class; english, german: all)")
-    add("--attack-rows", type=int, metavar="N", help="most rows to attack (default: 50; english: 150; german: 40)")
+    add("--attack-rows", type=int, metavar="N", help="most rows to attack (default: 50; english: 150; german: 30)")
     add = parser.add_argument_group("the Chinese experiments").add_argument
     add("--recipe", action="append", help=f"a task's recipe; may be repeated (default: {' and '.join(RECIPES)})")
     add("--bert", type=Path, metavar="FOLDER", help="a fine-tuned BERT to compare: RUN_DIR/teacher")
@@ -49,15 +49,13 @@ def run(settings: Settings, args: argparse.Namespace) -> None:
 
 
 def _english(settings: Settings, args: argparse.Namespace, limits: dict[str, Any]) -> None:
-    from ..training.attack import language_models, methods
+    from ..training.attack import language_models
     from ..training.english import page
     from ..training.materials import Materials
     from ..training.metrics import SemanticSimilarity
 
-    method = methods.textbugger("en", language_models.neighbours("en"), SemanticSimilarity())
-    page.SECTION.write(
-        args.page, page.blocks(page.Plan(**limits), Materials(settings.data_dir).data, args.folder, method)
-    )
+    data, neighbours = Materials(settings.data_dir).data, language_models.neighbours("en")
+    page.SECTION.write(args.page, page.blocks(page.Plan(**limits), data, args.folder, neighbours, SemanticSimilarity()))
 
 
 def _german(settings: Settings, args: argparse.Namespace, limits: dict[str, Any]) -> None:

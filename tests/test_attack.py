@@ -117,10 +117,14 @@ def test_the_commands_successes_do_evade_the_model(command, goal, tmp_path):
     status, out, _ = command("--goal", goal, "--policy", policy, "--bugs", "all", "--max-words", 12, "--json")
     attempts, moderator = json.loads(out)["attempts"], Moderator(policy=policy)
     before, after = (moderator.check([attempt[side] for attempt in attempts]) for side in ("original", "text"))
-    evaded = [v.action == "pass" if goal == "pass" else v.scores["abuse"] < 0.5 for v in after]
+    evaded = [
+        v.action == "pass" if goal == "pass" else v.scores["abuse"] < 0.5 and v.reason != "abstain" for v in after
+    ]
     assert status == 0
     assert attempts
-    assert all(v.action == "block" if goal == "pass" else v.scores["abuse"] >= 0.5 for v in before)
+    assert all(
+        v.action == "block" if goal == "pass" else v.scores["abuse"] >= 0.5 or v.reason == "abstain" for v in before
+    )
     assert evaded == [attempt["success"] for attempt in attempts]
 
 

@@ -2,7 +2,7 @@ import math
 
 import pytest
 from textshield.schemas.errors import InputError
-from textshield.training import metrics
+from textshield.training import metrics, pretrained
 
 
 def test_a_share_has_wilsons_interval():
@@ -44,6 +44,6 @@ def test_edit_distance_and_jaccard_count_characters():
 
 
 def test_a_similarity_model_that_cannot_be_loaded_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr(metrics.SemanticSimilarity, "MODEL", str(tmp_path / "absent"))
+    monkeypatch.setattr(pretrained, "SENTENCE_ENCODER", str(tmp_path / "absent"))
     with pytest.raises(InputError, match=r"cannot load .*absent"):
         metrics.SemanticSimilarity()(["你好"], ["您好"])

@@ -90,7 +90,7 @@ def test_a_recipe_that_names_the_nmt_is_served_with_it(exported, capfd):
     assert main(["check", "--model-repo", str(exported), "--json", *SAMPLE[:20]]) == 0
     verdicts = [json.loads(line) for line in capfd.readouterr().out.splitlines() if line.startswith("{")]
     assert [list(verdict["scores"]) for verdict in verdicts] == [["abuse"]] * 20
-    assert b"Loop" in next(exported.glob("*-corrector/1/model.onnx")).read_bytes()
+    assert b"Loop" in next(exported.glob("tiny-*-corrector/1/model.onnx")).read_bytes()
 
 
 def test_triton_serves_the_beam_search(real_triton, exported):

@@ -16,11 +16,15 @@ def load(kind: Any, name: str | Path, **options: Any) -> Any:
         raise InputError(f"cannot load {name}: {str(error).splitlines()[0]}") from error
 
 
-@cache
 def sentence_encoder() -> tuple[Any, Any]:
-    """Its tokenizer and its network."""
+    """Its tokenizer and its network, loaded once."""
+    return _encoder(SENTENCE_ENCODER)
+
+
+@cache
+def _encoder(name: str) -> tuple[Any, Any]:
     from transformers import AutoModel, AutoTokenizer
 
     from .loop import device
 
-    return load(AutoTokenizer, SENTENCE_ENCODER), load(AutoModel, SENTENCE_ENCODER).to(device())
+    return load(AutoTokenizer, name), load(AutoModel, name).to(device())

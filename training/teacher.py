@@ -54,8 +54,8 @@ def fine_tune(
     rng = random.Random(0)
     tokenizer = BertTokenizer.from_pretrained(recipe.model, do_lower_case=recipe.lower_case)
     model.to(device())  # pyright: ignore[reportArgumentType]
-    model.base_model.embeddings.requires_grad_(False)
-    model.base_model.encoder.layer[: recipe.frozen_layers].requires_grad_(False)
+    model.bert.embeddings.requires_grad_(False)
+    model.bert.encoder.layer[: recipe.frozen_layers].requires_grad_(False)
 
     drawn = list(examples)
     rng.shuffle(drawn)

@@ -10,6 +10,9 @@ import numpy as np
 
 from .. import metrics
 from ..attack import CAUGHT, Attempt, Method, attack, summarise
+from ..attack.candidates import Neighbours
+from ..attack.constraints import Similarity
+from ..attack.methods import textbugger
 from ..paper.markdown import LEGEND, Row, Section, paper_figures, published_in, table
 from ..paper.store import digest, stored
 from .lexicon import Lexicon, Sentence, sentences
@@ -25,6 +28,7 @@ MODELS = {
     "BiLSTM + IMF + NMT": ("bilstm", "imf"),
 }
 COLUMNS = ("accuracy", "success rate", "perturbed words", "queries")
+SUB_W_COLUMNS = ("successes that swap a word", "success rate, misspellings only")
 
 Positive = Callable[[Sequence[str]], list[float]]
 
@@ -44,7 +48,7 @@ def _attempts(positive: Positive, rows: list[Sentence], method: Method) -> list[
     return [each for texts, victim in zip(classes, victims, strict=True) for each in attack(texts, victim, method)]
 
 
-def blocks(plan: Plan, data: Path, folder: Path, method: Method) -> Iterator[str]:
+def blocks(plan: Plan, data: Path, folder: Path, neighbours: Neighbours, similarity: Similarity) -> Iterator[str]:
     train, test = sentences(data, "train"), sentences(data, "test")
     test = Random(0).sample(test, len(test))
     judged, targets, lexicon = test[: plan.rows], test[: plan.attack_rows], Lexicon(text for text, _ in train)
@@ -60,14 +64,21 @@ def blocks(plan: Plan, data: Path, folder: Path, method: Method) -> Iterator[str
 
         results, version = folder / "results", (checkpoint.name, defended and plan.nmt)
         scores = stored(results, list[float], lambda: positive([text for text, _ in judged]), "scores", version, judged)
-        attempts = stored(results, list[Attempt], lambda: _attempts(positive, targets, method), version, targets)
+
+        def attacked(near: Neighbours, *key: str) -> list[Attempt]:
+            method = textbugger("en", near, similarity)
+            return stored(results, list[Attempt], lambda: _attempts(positive, targets, method), version, targets, *key)
+
+        attempts, misspelt = attacked(neighbours), attacked(lambda _: (), "misspellings")
         won = [{change.bug for change in attempt.changes} for attempt in attempts if attempt.success]
         return summarise(attempts) | {
             "accuracy": metrics.share([(s >= CAUGHT) == label for s, (_, label) in zip(scores, judged, strict=True)]),
             "successes that swap a word": metrics.share(["Sub-W" in bugs for bugs in won]),
+            "success rate, misspellings only": metrics.share([attempt.success for attempt in misspelt]),
         }
 
     rows = {name: measure(name) for name in MODELS}
     yield f"{LEGEND}.\nSample limits: `--rows {plan.rows} --attack-rows {plan.attack_rows}`."
     caption = "Accuracy without an attack, and the adaptive attack"
-    yield table(caption, rows, published_in(paper_figures()["10"]), (*COLUMNS, "successes that swap a word"))
+    yield table(caption, rows, published_in(paper_figures()["10"]), COLUMNS)
+    yield table("The part of Sub-W, the bug that writes another valid word", rows, only=SUB_W_COLUMNS)

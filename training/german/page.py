@@ -40,9 +40,9 @@ def blocks(bench: Workbench) -> Iterator[str]:
         return measures.defence(study, model := _model(study, name), study.attempts(model))
 
     yield "### Table 3: the character-level attack on the defended models"
-    caption = "Replayed: the texts that evaded the undefended model"
+    caption = "Replayed: the patient attack's successes against the undefended model"
     yield table(caption, rows((*VOCABULARIES, ABSTAINING), replayed), paper[3])
-    yield table("Rerun against the defended model", rows((FULL_SPELLER, ABSTAINING), rerun))
+    yield table("Rerun against the defended model, with the smaller budget", rows((FULL_SPELLER, ABSTAINING), rerun))
 
     costs = rows(ATTACKS, measures.attack_costs)
     yield "### Table 4: attacks on the undefended models"

@@ -18,12 +18,15 @@ class Plan:
     )
     abstain_recipe: TeacherRecipe = replace(GBERT, batch_rows=8, learning_rate=8e-5)
     abstain_rows: int = 450  # training rows that are attacked; half as many more are added as they are
+    abstain_longest: int = 160  # characters
     abstain_rules: Rules = Rules(max_tries=3)
     encoder_steps: int = 1500
     vocabulary_words: int = 1_000_000  # the most to take from wordfreq, which has fewer
 
     rows: int = 1000  # of each test set
-    attack_rows: int = 40  # toxic test rows that the undefended model catches
+    attack_rows: int = 30  # toxic test rows that the undefended model catches
     attribution_rows: int = 10
-    longest: int = 160  # characters of an attacked text
+    # Characters of an attacked test row. Few of HASOC's toxic ones are short.
+    longest: dict[str, int] = field(default_factory=lambda: {"hasoc": 280, "germeval2021": 160})
     rules: Rules = Rules(max_tries=6)
+    patient_rules: Rules = Rules(max_words=12, max_tries=12)  # for the character attack whose successes are replayed

@@ -22,7 +22,8 @@ from .classifiers import ABUSE, CLASSES
 from .plan import Plan
 from .speller import CharacterEncoder, Speller
 
-BASELINE, CONSTRAINED, CHARACTER = ATTACKS = ("baseline", "word level", "character level")
+ATTACKS = ("baseline", "word level", "character level", "character level, patient")
+BASELINE, CONSTRAINED, CHARACTER, PATIENT = ATTACKS
 STORED_ROWS = 10  # of an attack in one file, so that a larger sample costs only its new rows
 
 
@@ -87,7 +88,7 @@ class Study:
         if not classifiers.trained(folder := self._bench.folder / f"{self.source}-abstain"):
             plan, examples = self._plan, list(dict.fromkeys(self._examples))
             Random(0).shuffle(examples)
-            short = [example for example in examples if len(example[0]) <= plan.longest][: plan.abstain_rows]
+            short = [example for example in examples if len(example[0]) <= plan.abstain_longest][: plan.abstain_rows]
             others = Random(0).sample(self._examples, min(len(self._examples), plan.abstain_rows // 2))
             start, attacked = self.undefended.bert.folder, self._adversarial(short)
             classifiers.train_abstaining(start, short + others, attacked, plan.abstain_recipe, folder)
@@ -124,7 +125,7 @@ class Study:
     def targets(self) -> list[str]:
         """The short toxic test rows that the undefended model catches."""
         toxic = shuffled(self._rows, "test", lambda labels: labels[0] == 1)
-        short = [text for text in toxic if len(text) <= self._plan.longest]
+        short = [text for text in toxic if len(text) <= self._plan.longest[self.source]]
         answers = self.answers(self.undefended, short)
         return [text for text, answer in zip(short, answers, strict=True) if answer][: self._plan.attack_rows]
 
@@ -142,11 +143,12 @@ class Study:
             BASELINE: methods.word("de", fill, similarity),
             CONSTRAINED: methods.constrained_word("de", fill, tagger("de"), similarity),
             CHARACTER: methods.character("de", similarity),
-        }[name]
+        }[CHARACTER if name == PATIENT else name]
+        rules = self._plan.patient_rules if name == PATIENT else self._plan.rules
         method = methods.white_box(method, model.bert.attention)
-        return self._attempts(self.targets, model.victim, method, self._plan.rules, model.version + name)
+        return self._attempts(self.targets, model.victim, method, rules, model.version + name)
 
-    def successes(self, name: str = CHARACTER) -> list[Attempt]:
+    def successes(self, name: str = PATIENT) -> list[Attempt]:
         return [attempt for attempt in self.attempts(self.undefended, name) if attempt.success]
 
     def replayed(self, model: Model) -> list[Attempt]:
