@@ -16,7 +16,7 @@ from ..models import Moderator
 from ..schemas.errors import InputError
 from ..schemas.settings import Settings
 from .comment_file import FILE_SETTINGS, add_file_arguments, every_comment
-from .table import _printable, visible
+from .table import printable, visible
 
 if TYPE_CHECKING:
     from ..training.attack import Attempt, Method, Victim
@@ -242,5 +242,5 @@ def _print(report: dict[str, Any], figures: dict[str, "Estimate"], attempts: lis
         for heading in ("original", "evades as"):
             examples.add_column(heading, overflow="fold")
         for attempt in won[:SHOWN_EXAMPLES]:
-            examples.add_row(_printable(attempt.original), _printable(attempt.text))
+            examples.add_row(printable(attempt.original), printable(attempt.text))
         Console().print(examples)

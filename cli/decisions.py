@@ -10,7 +10,7 @@ from ..schemas.errors import InputError
 from ..schemas.records import encode
 from ..schemas.settings import Settings
 from ..workers.decisions import training_rows
-from .table import _printable
+from .table import printable
 from .topic_command import ANY_TOPIC, READING_SETTINGS, add_topic_arguments, print_counts, print_json, running, window
 
 SETTINGS = (*READING_SETTINGS, "decision_topic", "review_topic")
@@ -55,6 +55,6 @@ def run(settings: Settings, args: argparse.Namespace) -> None:
         print_counts(tally, OUTCOMES)
         if tally.counts["written"]:
             shares = ", ".join(f"{count:,} {name}" for name, count in [("clean", clean), *labels.most_common()])
-            Console().print("", _printable(f"Wrote {args.output}"), _printable(shares), sep="\n")
+            Console().print("", printable(f"Wrote {args.output}"), printable(shares), sep="\n")
     if not tally.counts["written"]:
         raise InputError(f"no decision gave a row, so {args.output} was not written")

@@ -33,6 +33,11 @@ SAMPLES = [
     "楼主就是个煞笔，脑子有饼",
     "你这种废*物活着就是浪.费空气",
     "你這種廢物活著就是浪費空氣",
+    # German and English
+    "Danke für das Rezept, hat super geschmeckt",
+    "Halt die Klappe, du Vollid1ot",
+    "Great write-up, thanks for sharing",
+    "shut up you stu pid b!tch",
 ]
 
 

@@ -20,7 +20,7 @@ from ..workers.history import History
 from ..workers.replay import Case, Comparison, published_cases, topic_cases
 from . import redrive
 from .comment_file import FILE_SETTINGS, add_file_arguments, read_comments
-from .table import COLOURS, _printable
+from .table import COLOURS, printable
 from .topic_command import ANY_TOPIC, READING_SETTINGS, add_topic_arguments, print_counts, print_json, running, window
 
 SETTINGS = (
@@ -155,7 +155,7 @@ def _print_comparison(comparison: Comparison, examples: dict[tuple[str, str], li
         (summary["against"], "before", summary["versions"]),
         ("candidate", "after", [summary["candidate"]]),
     ):
-        names = (_printable(", ".join(dict.fromkeys(each[key] for each in versions))) for key in ("model", "policy"))
+        names = (printable(", ".join(dict.fromkeys(each[key] for each in versions))) for key in ("model", "policy"))
         totals.add_row(name, *names, *(f"{count:,}" for count in summary[side].values()))
     console.print("", totals)
     for (before, after), count in comparison.transitions.most_common():
@@ -166,6 +166,6 @@ def _print_comparison(comparison: Comparison, examples: dict[tuple[str, str], li
             table.add_column(heading, overflow="fold")
         for change in examples[before, after]:
             cells = change["where"], _why(change["before"]), _why(change["after"]), change["text"]
-            table.add_row(*map(_printable, cells))
+            table.add_row(*map(printable, cells))
         if table.rows:
             console.print(table)

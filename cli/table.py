@@ -30,19 +30,19 @@ def visible(text: str, most: int = 10_000) -> str:
     return shown + "…" * (len(text) > most)
 
 
-def _printable(text: str) -> Text:
+def printable(text: str) -> Text:
     return Text(visible(text, SHOWN_CHARACTERS))
 
 
 def print_figures(headings: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     def cell(value: Any) -> Text:
         form = ".3f" if isinstance(value, float) else "," if isinstance(value, int) else ""
-        return _printable("–" if value is None else format(value, form))
+        return printable("–" if value is None else format(value, form))
 
     if rows:
         table = Table(box=None, pad_edge=False)
         for i, heading in enumerate(headings):
-            table.add_column(_printable(heading), justify="right" if i else "left", overflow="fold")
+            table.add_column(printable(heading), justify="right" if i else "left", overflow="fold")
         for row in rows:
             table.add_row(*map(cell, row))
         Console().print("", table)
@@ -55,7 +55,7 @@ def print_table(texts: Sequence[str], verdicts: Sequence[Verdict]) -> None:
     for heading in ("comment", "read as"):
         table.add_column(heading, overflow="fold")
     for text, verdict in zip(texts, verdicts, strict=True):
-        comment = _printable(text)
+        comment = printable(text)
         for start, end in verdict.spans:
             comment.stylize(f"underline {COLOURS[verdict.action]}", start, end)
         score = verdict.scores.get(verdict.label or "", max(verdict.scores.values(), default=None))
@@ -64,6 +64,6 @@ def print_table(texts: Sequence[str], verdicts: Sequence[Verdict]) -> None:
             Text((verdict.label or "") if verdict.reason == "score" else verdict.reason),
             "" if score is None else f"{score:.2f}",
             comment,
-            _printable(verdict.corrected) if verdict.edits else "",
+            printable(verdict.corrected) if verdict.edits else "",
         )
     Console().print(table)

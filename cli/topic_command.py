@@ -23,7 +23,7 @@ from ..schemas.settings import CLUSTER_SETTINGS, Settings
 from ..workers.history import History, Offsets, Window
 from ..workers.processes import interruptible
 from ..workers.tally import Tally
-from .table import _printable
+from .table import printable
 
 READING_SETTINGS = (*CLUSTER_SETTINGS, "broker_timeout")
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
@@ -146,5 +146,5 @@ def print_counts(tally: Tally, outcomes: Mapping[str, str]) -> None:
         if tally.counts[name] or not number:
             table.add_row(f"{tally.counts[name]:,}", meaning)
             for where, detail in tally.examples.get(name, []):
-                table.add_row("", _printable(f"  {where}{detail and ': '}{detail}"), style="dim")
+                table.add_row("", printable(f"  {where}{detail and ': '}{detail}"), style="dim")
     Console().print(table)

@@ -74,7 +74,8 @@ def decide(items: Sequence[Item], reader: Reader, policy: Policy, model: str) ->
         if excused:
             abstains[excused] = rest.abstains  # pyright: ignore[reportPossiblyUnboundVariable]
         for i in np.flatnonzero(abstains).tolist():
-            escalate(verdicts[i], policy.rules.abstain, "abstain", texts[i])
+            if langs[i] in ensemble.languages:
+                escalate(verdicts[i], policy.rules.abstain, "abstain", texts[i])
         return verdicts
     heavy = reading.unresolved >= np.maximum(DISGUISED_CHARACTERS, DISGUISED_SHARE * reading.widths)
     suspect = (reading.unresolved > 1) & (reading.scores >= SUSPECT_SCORE * thresholds[:, 0]).any(1)

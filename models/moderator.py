@@ -165,11 +165,11 @@ class Moderator:
     ) -> Steps[list[Verdict]]:
         readers, default = self.readers, self.readers[self.languages[0]]
         work: dict[Reader, list[Item]] = defaultdict(list)
-        unsupported, guessed = [], set()
+        unsupported, unreadable, guessed = [], set(), set()
         for i, (text, tag, scene) in enumerate(zip(texts, tags, scenes, strict=True)):
             tag = (tag and primary(tag)) or None
             lang, also, foreign, unsure = self._router.route(text, tag if tag in readers else None)
-            # What is in no served language is still scored, by the nearest model, since that may call for a block.
+            # What is in no served language is still read by the nearest model, for the policy's terms and a score.
             reader = readers.get(lang) or (readers.get("en", default) if lang == UNDETERMINED else default)
             work[reader].append((i, text, tag or lang, scene, True))
             foreign |= (tag or lang) not in readers
@@ -182,6 +182,8 @@ class Moderator:
                     work[readers[other]].append((i, part, other, scene, False))
             if foreign:
                 unsupported.append(i)
+                if lang == UNDETERMINED:
+                    unreadable.add(i)
             elif unsure and not tag:
                 guessed.add(i)
 
@@ -189,15 +191,22 @@ class Moderator:
         seconds = []
         for reader, items in work.items():
             found = yield from decide(items, reader, self._policy, self.model)
-            for (i, _, _, _, main), verdict in zip(items, found, strict=True):
+            for (i, part, lang, _, main), verdict in zip(items, found, strict=True):
                 if main:
                     verdicts[i] = verdict
                 else:
+                    if verdict.reason == "abstain" and not self._router.holds(lang, part):  # a name, or a brand
+                        verdict.action = "pass"
                     seconds.append((i, verdict, reader))
         for i, verdict, reader in sorted(seconds, key=lambda second: (second[0], second[1].lang)):
             merge(verdicts[i], verdict, texts[i], reader.normaliser, i in guessed)
+        action = self._policy.rules.unsupported_language
         for i in unsupported:
-            escalate(verdicts[i], self._policy.rules.unsupported_language, "unsupported_language", texts[i])
+            verdict = verdicts[i]
+            # A model takes foreign words for disguises of its own, so its score alone never blocks them.
+            if i in unreadable and verdict.action != "pass" and verdict.reason != "deny_term":
+                verdict.action = "review" if action == "pass" else "pass"
+            escalate(verdict, action, "unsupported_language", texts[i])
         return verdicts
 
 

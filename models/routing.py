@@ -22,6 +22,7 @@ _OTHER_SCRIPT = re.compile(rf"(?<![{_LATIN}])[^\W\d_{HAN}{_LATIN}]{{2,}}+(?![{_L
 _HAN, _NOT_HAN = re.compile(f"[{HAN}]"), re.compile(f"[^{HAN}]+")
 _NAMES = re.compile(r"(?:https?://|www\.)[!-~]+|(?<!\S)[@#]\w+")
 _WORDS, _ASCII_WORDS = re.compile(r"[a-zäöü]+(?:'[a-z]+)?"), re.compile("[A-Za-z]+")
+_WHOLE_WORDS = re.compile(r"(?<![\w*@$#])(?<!\w[!|.-])[a-zäöü]++(?![\w*@$#]|[!|.-]\w)")
 _MASKED = re.compile(r"[a-z][*@$]|[*@$][a-z]|\b[a-z]\d\d\b")
 _INITIALS = re.compile("[b-df-hj-np-tw-z]{2,6}")
 
@@ -97,20 +98,32 @@ class Router:
             foreign = self._other_script(text, 0) or (not tag and stray >= 16)
             return Route(tag or (UNDETERMINED if foreign else CHINESE), (), foreign)
         script = not text.isascii() and self._other_script(text, 4 * votes.native)
-        spoken = votes.foreign >= 3 or (votes.foreign == 2 > votes.native - 1 and not pinyin)
-        spoken |= votes.foreign == len(words) == 1 and len(words[0]) > 4 and not self._could_be_meant(words[0])
-        spoken |= votes.strange >= max(5, 2 * votes.native)
-        chinese = pinyin and votes.native < max(len(words) / 2, 1) + (len(words) > 1) * 0.1
+        spoken = (votes.foreign > 0 or votes.strange > 3) and self._is_foreign(text, votes.native)
+        chinese = pinyin and 2 * votes.native <= len(words)
         foreign = script or (spoken and not tag and not chinese)
         if tag == CHINESE or (chinese and not tag):
             return Route(CHINESE, [(lang, text), *others], foreign, not tag)
         if tag and tag != lang:
             others = [*others, (lang, text)]
+        if foreign and votes.native <= max(2 * votes.foreign, votes.strange, script):
+            return Route(tag or UNDETERMINED, others, foreign)
         # Pinyin and its initials, among other words.
         if votes.native < len(words) and any(self._is_slang(word) or (pinyin and len(words) > 1) for word in words):
             others = [*others, (CHINESE, text if pinyin else _ASCII_WORDS.sub(self._unless_western, text))]
-        mostly = foreign and votes.native <= max(2 * votes.foreign, votes.strange, script)
-        return Route(tag or (UNDETERMINED if mostly else lang), others, foreign, not tag and not votes.native)
+        return Route(tag or lang, others, foreign, not tag and not votes.native)
+
+    def _is_foreign(self, text: str, native: int) -> bool:
+        """By whole words alone: the fragments of a disguised word are typical of any language."""
+        words = _WHOLE_WORDS.findall(_NAMES.sub(" ", self._fold(text)))
+        votes, lexicon = self._votes(words), self._lexicon()
+        if votes.foreign >= 3 or (votes.foreign == 2 and native <= 2):
+            return True
+        if votes.foreign == len(words) == 1:
+            return len(words[0]) > 4 and not self._could_be_meant(words[0])
+        if lexicon is None or votes.strange < max(4, native):
+            return False
+        strange = [word for word in words if len(word) > 3 and word not in lexicon.ids][:20]
+        return sum(not self._could_be_meant(word) for word in strange) >= max(3, len(strange) / 2)
 
     def holds(self, lang: str, part: str) -> bool:
         """Whether a part from `Route.also` is enough of its language to need a model for it."""

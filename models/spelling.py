@@ -28,7 +28,6 @@ _NOT_LETTERS, _REPEATS = re.compile("[^a-zäöü]+"), re.compile(r"(.)\1+")
 _UNSOUNDED, _MASK = re.compile("(?<=.)[aeiouh]+"), re.compile("[*#%?_&@$!.-]*[*#%?_][*#%?_&@$!.-]*|[-.]{2,}")
 _ENDINGS = frozenset(("s", "e", "n", "en", "er", "es", "em", "ed", "ing", "in", "innen"))
 LONGEST_PIECE = 20
-MASKABLE = 4000  # beside the rude words, this many of the commonest are tried under a mask
 
 
 def unleet(token: str) -> str:
@@ -84,9 +83,9 @@ class Speller:
     @cached_property
     def _maskable(self) -> dict[str, str]:
         """By first letter, as lines."""
-        lexicon, found = self._lexicon, {}
-        for id in {*range(len(SPECIAL), min(MASKABLE, lexicon.core)), *np.flatnonzero(list(lexicon.rude)).tolist()}:
-            found.setdefault(lexicon.words[id][0], []).append(lexicon.words[id])
+        found: dict[str, list[str]] = {}
+        for word in self._lexicon.words[len(SPECIAL) : self._lexicon.core]:
+            found.setdefault(word[0], []).append(word)
         return {first: "\n".join(words) for first, words in found.items()}
 
     def _masked(self, token: str) -> dict[int, int]:
@@ -106,13 +105,17 @@ class Speller:
             return []
         lexicon, starts, found = self._lexicon, self._starts, {}
         outlines, spoken = lexicon.outline_of, sound(shape)
-        for form in {shape} if token.isalpha() else {shape, outline(token.translate(_TALL))}:
+        # A deletion can bring two equal letters together, and the outline would take them for a repeat.
+        other = token.translate(_PLAIN) if token.isalpha() else outline(token.translate(_TALL))
+        for form in {shape, other} if len(other) <= len(shape) + 1 else {shape}:
             near: set[int] = set()
-            for key in keys(form):
+            # A letter put between two equal ones keeps them apart in the outline.
+            parted = {form[:i] + form[i + 2 :] for i in range(1, len(form) - 1) if form[i - 1] == form[i + 1]}
+            for key in keys(form) | parted:
                 place = bucket(key, len(starts) - 1)
                 near.update(self._entries[starts[place] : starts[place + 1]])
             for id in near:
-                edits = OSA.distance(form, outlines[id])
+                edits = 1 if outlines[id] in parted else OSA.distance(form, outlines[id])
                 if edits <= 1 + (len(form) > 5) or (edits <= 3 and sound(outlines[id]) == spoken):
                     found[id] = min(found.get(id, (4, 0)), (edits, BY_SPELLING))
         if not token.isalpha() and len(token) <= LONGEST_WORD:
@@ -121,10 +124,13 @@ class Speller:
         if id := umlauts if umlauts < lexicon.core else lexicon.meant_by.get(shape):
             found[id] = 0, BY_STAND_IN
 
-        written, words, ranked = letters(token), lexicon.words, []
+        # A capital I passes for an l.
+        written, words, ranked = letters(token).replace("l", "i"), lexicon.words, []
         for id, (edits, way) in found.items():
             if words[id] != token:
-                changes = OSA.distance(written, words[id], score_cutoff=2) if way == BY_SPELLING else 0
+                changes = (
+                    OSA.distance(written, words[id].replace("l", "i"), score_cutoff=2) if way == BY_SPELLING else 0
+                )
                 cost = 16 * edits + 12 * changes - lexicon.zipf[id] - 15 * lexicon.rude[id]
                 ranked.append((cost, id, edits, changes, way))
         options = []

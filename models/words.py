@@ -21,7 +21,7 @@ from .spelling import OPTIONS, Speller, edits, pack_digits, unleet
 
 COLUMNS = FIRST_OPTION + OPTIONS
 # The digits of a shape: case, whether the piece follows another, form, pieces, how common as written, length, repeats.
-SHAPES = (4, 2, 8, 4, 4, 8, 2)
+SHAPES = (4, 2, 8, 4, 8, 8, 2)
 LOWER, TITLE, CAPITALS, MIXED_CASE = range(4)
 CORE, LETTERS, DIGITS, SIGNS, AT, HASHTAG, SPACED, BROKEN = range(8)
 FOLLOWS = pack_digits((0, 1), SHAPES[:2])
@@ -32,12 +32,11 @@ _LETTER = rf"[^\W_{HAN}]"
 _PART = rf"(?:{_LETTER}|[@$*€])"
 _SIGN = r"(?:[^\w ]|_)"
 _LINK = r"(?:https?://|www\.)[!-~]+"
-_SPACED = (
-    rf"(?<![a-z]'){_PART}(?P<gap>(?:{_SIGN}| ){{1,3}})(?:{_PART}|[!|])(?:(?P=gap)(?:{_PART}|[!|]))+(?!{_PART}|'[a-z])"
-)
+_SINGLE = rf"(?:ss|{_PART}|[!|])"  # ß is folded to ss
+_SPACED = rf"(?<![a-z]'){_PART}(?P<gap>(?:{_SIGN}| ){{1,3}}){_SINGLE}(?:(?P=gap){_SINGLE})+(?!{_PART}|'[a-z])"
 _TOKEN = re.compile(
     rf"[a-zäöü]{{2,}}+(?= |$)|(?P<link>{_LINK})|(?P<spaced>{_SPACED})"
-    rf"|#?{_PART}++(?:{_SIGN}{{1,4}}(?!{_LINK}){_PART}++)*+|(?P<sign>{_SIGN})(?P=sign)*"
+    rf"|(?:#|(?<!\S)[!|](?=[a-z]{{2}}))?{_PART}++(?:{_SIGN}{{1,4}}(?!{_LINK}){_PART}++)*+|(?P<sign>{_SIGN})(?P=sign)*"
 )
 _PARTS = re.compile(rf"{_LETTER}+(?:'[a-z]{{1,2}}\b)?|({_SIGN})\1*")
 _RUNS = re.compile("[a-zäöü]+")
@@ -135,11 +134,15 @@ class Tokeniser:
         if form == "broken":
             exact = [option for option in self.speller.options(token) if not edits(option)]
             return self._group(token, BROKEN, self._parts(token, self._whole), exact)
-        options = self.speller.options(token)
+        if token[0] == "#" and token[1:].isalpha():
+            return [*self._whole("#"), *_moved(self._lay_out(token[1:]), 1)]
         if token.isalpha():
-            return self._letters(token, options)
-        if token[0] == "@":
+            return self._letters(token, self.speller.options(token))
+        if token[0] == "@":  # a name, or a short word with @ for its a
+            name = len(token) > 12 or "_" in token or token[1:] in lexicon.ids
+            options = [] if name else self.speller.options(token)
             return self._group(token, AT, [Piece(MENTION, 0, len(token)), *self._rude_pieces(token)], options)
+        options = self.speller.options(token)
         kind = HASHTAG if token[0] == "#" else DIGITS if token.isalnum() else SIGNS
         if token.isalnum():
             pieces = [Piece(*piece) for piece in self.speller.split(unleet(token))] if not token[-1].isdigit() else []
@@ -196,8 +199,9 @@ class Tokeniser:
     def _spaced(self, token: str) -> list[Piece]:
         """ "i h a t e": the letters of each word that the run holds are one group."""
         match = _TOKEN.match(token)
-        step = 1 + len(match["gap"] or "") if match else 1
-        joined = token[::step]
+        gap = len(match["gap"] or "") if match else 0
+        places = [i for one in re.finditer(rf"(ss|.).{{0,{gap}}}", token) for i in range(*one.span(1))]
+        joined = "".join(token[i] for i in places)
         if sum(map(str.isalnum, joined)) < 2:
             return self._parts(token, self._whole)
         options, cuts = self.speller.options(joined), [0, len(joined)]
@@ -205,11 +209,12 @@ class Tokeniser:
             cuts = [0, *(end for _, _, end in self.speller.split(unleet(joined), 22) or [(0, 0, len(joined))])]
         pieces = []
         for first, last in pairwise(cuts):
-            part = token[first * step : (last - 1) * step + 1]
-            singles = [piece for i in range(0, len(part), step) for piece in _moved(self._whole(part[i]), i)]
+            start, end = places[first], places[last - 1] + 1
+            singles = [piece for i in places[first:last] for piece in _moved(self._whole(token[i]), i - start)]
             if last - first > 1:
-                singles = self._group(part, SPACED, singles, self.speller.options(" ".join(joined[first:last])))
-            pieces += _moved(singles, first * step)
+                options = self.speller.options(" ".join(joined[first:last]))
+                singles = self._group(token[start:end], SPACED, singles, options)
+            pieces += _moved(singles, start)
         return pieces
 
     def _rude_pieces(self, token: str) -> list[Piece]:
@@ -223,7 +228,11 @@ class Tokeniser:
 
     def _group(self, token: str, form: int, pieces: list[Piece], options: list[int]) -> list[Piece]:
         id = self._lexicon.ids.get(token)
-        common = 0 if id is None else 1 + max(self._lexicon.zipf[id] - 16, 0) // 5
+        if id is not None:
+            common = 1 + min(max(self._lexicon.zipf[id] - 16, 0) // 5, 2)
+        else:  # as common as its rarest piece
+            zipfs = [self._lexicon.zipf[piece.id] for piece in pieces if token[piece.start].isalpha()]
+            common = (rarest := min(zipfs, default=0)) and 4 + max(rarest - 25, 0) // 10
         marks = form, len(pieces) - 1, common, len(token) // 2, bool(_TRIPLE.search(token))
         shape = pack_digits((0, 0, *marks), SHAPES)
         head = pieces[0]._replace(start=0, shape=shape, reach=len(token), options=options)

@@ -180,15 +180,18 @@ def server_tls(server, client_ca=None):
 
 
 def add_version(source: Path, target: Path, version):
-    """Copy the current models of `source` into `target` under another name, without making them current."""
+    """Copy the models of `source` into `target`, the first under another name, without making them current."""
     manifest = Repository.open(source).manifest
-    (ensemble,) = manifest.ensembles
+    ensemble, *others = manifest.ensembles
+    for folder in (folder for other in others for folder in source.glob(f"{other.name}*/")):
+        if not (target / folder.name).exists():
+            shutil.copytree(folder, target / folder.name)
     for suffix in ("-corrector", "-classifier", ""):
         copy = shutil.copytree(source / f"{ensemble.name}{suffix}", target.parent / f"{version}{suffix}")
         config = copy / "config.pbtxt"
         config.write_text(config.read_text().replace(ensemble.name, version))
         copy.rename(target / copy.name)
-    changes = {"version": version, "ensembles": [ensemble.model_copy(update={"name": version})]}
+    changes = {"version": version, "ensembles": [ensemble.model_copy(update={"name": version}), *others]}
     version_manifest(target, version).write_text(manifest.model_copy(update=changes).model_dump_json())
 
 

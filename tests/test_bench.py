@@ -18,7 +18,7 @@ def test_bench_measures_from_kafka_to_kafka_and_finds_the_engines_agree(tiny_dat
     options = ["--no-peer", "--json", "--lines", "300", "--data-dir", str(tiny_data), "--plot", str(plot)]
     assert main(["bench", *parts, *options]) == 0
     results = {result["name"]: result["value"] for result in json.loads(capfd.readouterr().out)["results"]}
-    assert results["COLD test, same verdict in process, in reverse order"] == 60
+    assert results["test split, same verdict in process, in reverse order"] == 60
     assert results["latency of a lone comment, p99"] >= results["latency of a lone comment, p50"] > 0
     assert 1 < results["int8 multiply-adds a comment"] < 100
     assert plot.read_bytes().startswith(b"\x89PNG")

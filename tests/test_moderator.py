@@ -3,6 +3,7 @@ import random
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -11,10 +12,14 @@ from textshield.models import MAX_CHARACTERS, Moderator
 from textshield.models.repository import SHIPPED
 from textshield.schemas.errors import RepositoryError
 from textshield.training import seed_data
+from textshield.training.latin import corpora as latin
+from textshield.training.latin.reader import hide_some
 
 INSULT = "你这个溅&人"
 FILLER = "今天的天气很好，我们一起去公园散步，顺便买了些水果。"
-pieces = st.sampled_from([INSULT, "sha bi", "火乍弓单", "ﬁ", "…", "\u200b", "\ud83d", "🐴", "表脸", " ", FILLER * 9])
+CHINESE = [INSULT, "sha bi", "火乍弓单", "ﬁ", "…", "\u200b", "\ud83d", "🐴", "表脸", " ", FILLER * 9]
+WESTERN = [" you b1tch ", "f u c k", " Arschl0ch", "idоit", "ß", "@", "*", "'", "https://a.de/x", " das ist gut" * 50]
+pieces = st.sampled_from(CHINESE + WESTERN)
 texts = st.lists(pieces | st.text(st.characters(exclude_categories=()), max_size=4), max_size=8).map("".join)
 
 
@@ -47,7 +52,7 @@ def test_edits_turn_the_original_into_the_corrected_text_and_spans_lie_inside_it
         for edit in reversed(verdict.edits):
             assert 0 <= edit["start"] < edit["end"] <= limit
             edited, limit = edited[: edit["start"]] + edit["text"] + edited[edit["end"] :], edit["start"]
-        assert moderator.normaliser.normalise([edited]).texts() == [verdict.corrected]
+        assert verdict.corrected in [reader.normaliser.fold(edited) for reader in moderator.readers.values()]
         bounds = [offset for span in verdict.spans for offset in span]
         assert bounds == sorted(set(bounds)) and all(0 <= offset <= len(text) for offset in bounds)
         assert bool(verdict.spans) == (verdict.action != "pass")
@@ -55,6 +60,7 @@ def test_edits_turn_the_original_into_the_corrected_text_and_spans_lie_inside_it
 
 def test_a_verdict_does_not_depend_on_batch_mates_order_or_threads(moderator):
     batch = [seed_data.as_written(text) for _, text in seed_data.comments()[::12]] + ["", "&", FILLER * 30]
+    batch += [hide_some(row.text, random.Random(0)).text for row in latin.load(Path(), ["de-seeds", "en-seeds"])[::25]]
     alone = {text: moderator.check([text])[0] for text in batch}
     random.Random(0).shuffle(batch)
     expected = [alone[text] for text in batch]
@@ -105,7 +111,8 @@ def test_wrong_arguments_are_named(moderator):
 )
 def test_a_damaged_repository_is_refused_with_the_cause(tmp_path, pattern, content, cause):
     copy = shutil.copytree(SHIPPED, tmp_path / "models", ignore=shutil.ignore_patterns("*.safetensors"))
-    next(copy.glob(pattern)).write_bytes(content)
+    for file in copy.glob(pattern):
+        file.write_bytes(content)
     with pytest.raises(RepositoryError, match=cause):
         Moderator(copy)
 

@@ -14,7 +14,7 @@ batches = st.lists(st.text(characters, max_size=30), max_size=6)
 
 @pytest.fixture(scope="module")
 def normaliser():
-    return Moderator().normaliser
+    return Moderator().readers["zh"].normaliser
 
 
 def encode(normaliser, *texts):

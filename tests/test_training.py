@@ -10,7 +10,9 @@ from textshield.models import Moderator
 from textshield.models.repository import SHIPPED
 from textshield.schemas.errors import InputError
 from textshield.training import loop, seed_data
-from textshield.training.recipe import FOLDER, Recipe
+from textshield.training.corpora import LABELS
+from textshield.training.recipe import FOLDER, Recipe, load_recipe
+from textshield.training.trained import Summary
 from tiny_data import tiny_data  # noqa: F401
 
 RECIPE = """
@@ -28,10 +30,11 @@ batch_rows = 48
 shares = { cold = 3, chineseharm = 1, seeds = 1, terms = 1, news = 1 }
 """
 SAMPLE = [seed_data.as_written(text) for _, text in seed_data.comments()[::15]]
+SAMPLE += ["Du bist ein Id1ot", "schönes Wetter heute", "what a d u m b idea", "see you at the station"]
 
 
 def scores(repository, texts=SAMPLE):
-    return np.array([list(verdict.scores.values()) for verdict in Moderator(repository).check(texts)])
+    return np.array([[v.scores.get(label, 0) for label in LABELS] for v in Moderator(repository).check(texts)])
 
 
 @pytest.fixture(scope="module")
@@ -115,14 +118,15 @@ def test_interrupted_training_ends_where_unbroken_training_does(tmp_path, monkey
     assert torch.equal(resumed, train("whole")[0])
 
 
-def test_the_shipped_model_was_trained_with_the_committed_recipe():
-    summary = json.loads(next(SHIPPED.glob("*/1/training.json")).read_bytes())
-    assert Recipe.model_validate(summary["recipe"]) == Recipe.load("zh")
+@pytest.mark.parametrize("name", ["zh", "de-en"])
+def test_the_shipped_models_were_trained_with_the_committed_recipes(name):
+    summary = Summary.model_validate_json(next(SHIPPED.glob(f"{name}-*/1/training.json")).read_bytes())
+    assert summary.recipe == load_recipe(name)
 
 
 @pytest.mark.parametrize("file", sorted(FOLDER.glob("*.toml")), ids=lambda file: file.stem)
 def test_every_shipped_recipe_loads_under_its_own_name(file):
-    assert Recipe.load(file.stem) == Recipe.load(file)
+    assert load_recipe(file.stem) == load_recipe(file)
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,14 @@ from textshield.workers.stack import command
 
 def test_serve_listens_on_loopback_and_gives_the_in_process_verdicts_in_any_order(real_triton, reference, tmp_path):
     chance, port = random.Random(0), free_port()
-    texts = [*TEXTS, "\ud83d", *("".join(chance.choices(TEXTS, k=chance.choice([1, 2, 3, 40]))) for _ in range(60))]
+    texts = [
+        *TEXTS,
+        "\ud83d",
+        "Du Vollid1ot",
+        "thanks a lot",
+        "你好 you b!tch",
+        *("".join(chance.choices(TEXTS, k=chance.choice([1, 2, 3, 40]))) for _ in range(60)),
+    ]
     alone = {text: reference.check([text])[0] for text in texts}
     with Child("serve", command("serve", "--grpc-port", str(port)), tmp_path / "log") as serve:
         serve.wait_for(lambda: f"--triton {LOOPBACK}:{port}" in serve.output(), "Triton", 600)

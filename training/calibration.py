@@ -16,8 +16,6 @@ from ..schemas.manifest import Thresholds
 from .corpora import Row
 
 ROWS_PER_SOURCE = 1500
-# Only one small source has porn, so the dev rows understate it. No label is taken to be rarer than this.
-LEAST_SHARE = 0.06
 
 
 @dataclass(frozen=True)
@@ -28,6 +26,7 @@ class ThresholdRecipe:
     everyday_reviewed: float = 0.03
     lowest_review: float = 0.35
     lowest_block: float = 0.8
+    least_share: float = 0.06  # no label is taken to be rarer; the dev rows understate porn, which one source has
     balanced: bool = False  # calibrate as if harmful and harmless text were equally common
 
 
@@ -59,7 +58,7 @@ def calibrate(
         if len(set(truth[known, i])) < 2:  # nothing to measure precision on, so the label never blocks
             thresholds[label] = Thresholds(review=0.5, block=1.01)
             continue
-        lift = max(LEAST_SHARE / np.average(truth[known, i], weights=weights[known]), 1)
+        lift = max(recipe.least_share / np.average(truth[known, i], weights=weights[known]), 1)
         platt = LogisticRegression(C=1e4, class_weight="balanced" if recipe.balanced else {0: 1, 1: lift})
         platt.fit(raw[known, i, None], truth[known, i], weights[known])
         scale, shift = np.asarray(platt.coef_).item(), np.asarray(platt.intercept_).item()

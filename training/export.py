@@ -15,6 +15,7 @@ import onnx
 from google.protobuf import text_format
 from tritonclient.grpc import model_config_pb2
 
+from ..models.engine import OnnxEngine
 from ..models.normaliser import Folds
 from ..models.repository import CORRECTED, IDS, MANIFEST, Repository, Step, activate, step_name, version_manifest
 from ..schemas.manifest import Ensemble, Manifest
@@ -124,6 +125,7 @@ def _stage(new: Bundle, folder: Path) -> Ensemble:
         staged.graph(name, step).write_bytes(content)
     for (step, file), content in new.extras.items():
         (staged.graph(name, step) if step else staged.tables(name)).with_name(file).write_bytes(content)
+    OnnxEngine(staged)  # a graph that does not load must not become current
     return ensemble
 
 

@@ -1,6 +1,5 @@
 """The classifier for German and English: word vectors, convolutions and detectors, and a branch that abstains."""
 
-import math
 from dataclasses import dataclass
 
 import torch
@@ -11,7 +10,7 @@ from ..repository import ABSTAIN, EVIDENCE, SCORES
 from .classifier import Detectors, exactly
 from .encoder import Block, Dense, pair_bucket
 from .packing import Tokens, adjacent, pack, take, unpacking
-from .word_corrector import STATES
+from .word_corrector import STATES, Digits
 
 STEP = 1 / 16  # of the fixed word vectors
 ABUSE_COLUMNS = 9  # the first ones of a word's vector: the teachers' scores and its kind
@@ -39,9 +38,13 @@ class WordClassifier(Detectors):
         nn.init.zeros_(self.words.weight)
         nn.init.zeros_(self.pairs.weight)
         self.looks = nn.Embedding(4, 4)
-        self.fuse = Dense(shape.meaning_width + 16 + 16 + 4, shape.width)
+        self.fuse = Dense(shape.meaning_width + ABUSE_COLUMNS + 16 + 16 + 4, shape.width)
         self.blocks = nn.ModuleList(Block(shape.width) for _ in shape.hops)
         self.abstainer = _Abstainer()
+
+    def fold(self) -> None:
+        super().fold()
+        self.abstainer.states.fold()
 
     def find(self, tokens: Tokens, dropout: float = 0.0) -> Tensor:
         own = torch.arange(tokens.row.shape[0], device=tokens.row.device)
@@ -53,7 +56,10 @@ class WordClassifier(Detectors):
         if dropout:
             learnt = [part * (torch.rand(len(part), 1, device=part.device) > 2 * dropout) for part in learnt]
         meanings = nn.functional.dropout(take(self.meanings, words).float() * STEP, dropout / 2, bool(dropout))
-        states = self.fuse(torch.cat([meanings, *learnt, self.looks(tokens.ids[:, SHAPE])], 1))
+        # Where the corrector is in doubt, its other reading counts in part.
+        doubt = (tokens.ids[:, STATE] // STATES[0] % STATES[1]).float()[:, None] / (STATES[1] - 1)
+        rival = take(self.meanings, tokens.ids[:, RIVAL])[:, :ABUSE_COLUMNS].float() * STEP * doubt
+        states = self.fuse(torch.cat([meanings, rival, *learnt, self.looks(tokens.ids[:, SHAPE])], 1))
         for block, hop in zip(self.blocks, self.shape.hops, strict=True):
             states = block(states, neighbours[hop])
         return self.detect(states)
@@ -77,14 +83,15 @@ class _Abstainer(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.states = nn.Embedding(math.prod(STATES), 8)
+        self.states = Digits(STATES, 12)
         self.unknown = nn.Embedding(4, 4)
-        self.notice = Dense(2 * ABUSE_COLUMNS + 8 + 4, 24)
+        self.notice, self.mix = Dense(2 * ABUSE_COLUMNS + 12 + 4, 32), Dense(32, 24)
         self.weigh, self.decide = nn.Linear(24 + 3, 24), nn.Linear(24, 1)
 
     def forward(self, tokens: Tokens, readings: Tensor, places: Tensor, scores: Tensor) -> Tensor:
         unknown = (tokens.ids[:, WORD] == UNKNOWN).long() + 2 * (tokens.ids[:, RIVAL] == UNKNOWN).long()
         noticed = self.notice(torch.cat([readings, self.states(tokens.ids[:, STATE]), self.unknown(unknown)], 1))
+        noticed = self.mix(noticed, rectify=True)
         pooled = take(noticed, torch.maximum(places, places[:, :1])).amax(1).relu()
         score = scores.amax(1, keepdim=True).clamp(max=0.5)  # what is caught anyway gave it nothing to learn from
         changed = take((tokens.ids[:, STATE] > 0).long(), places).sum(1, keepdim=True).clamp(max=4)

@@ -1,5 +1,6 @@
 """The corrector for German and English: it weighs each token's options against the token as written, in context."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -10,13 +11,13 @@ from torch import Tensor, nn
 
 from ..lexicon import FIRST_OPTION, SHAPE, UNKNOWN, WORD
 from ..spelling import DIFFERENCES, OPTIONS, WORD_IDS
-from ..words import CAPITALS, COLUMNS, FOLLOWS, SHAPES
+from ..words import AT, CAPITALS, COLUMNS, CORE, FOLLOWS, SHAPES
 from .corrector import AS_WRITTEN, FIRST_CHOICE, LEVELS, NONE_OF_THESE
 from .encoder import Dense, pair_bucket
 from .packing import Tokens, adjacent, pack, per_row, take, unpacking, where
 
 DOUBTS = 6  # levels of the chance that a word is still wrong, each half of the one above
-STATES = (2, DOUBTS)  # whether it was replaced, and that level
+STATES = (2, DOUBTS, 4)  # whether it was replaced; that level; as written: core, listed, made of words, or none
 SURE = 0.55  # how likely a replacement must be
 SURE_OF_WORD = 0.9  # if what stands there is a word too
 
@@ -120,8 +121,9 @@ class WordCorrector(nn.Module):
         choices = readings[:, 1:].gather(1, best)
         words, shapes = tokens.ids[:, WORD], tokens.ids[:, SHAPE]
         is_word = take(shapes, asked) < FOLLOWS
-        # A token that is no word loses little by a wrong guess, so the two best options count together.
-        sure = torch.where(is_word, chances[:, 0] > SURE_OF_WORD, chances.sum(1) > SURE) & (asked > 0)
+        # A token that is no word loses little by a wrong guess, so its options count together.
+        any_option = beliefs[:, FIRST_CHOICE:].double().sum(1).float()
+        sure = (torch.where(is_word, chances[:, 0] - SURE_OF_WORD, any_option - SURE) > 0) & (asked > 0)
         wrong = 1 - torch.where(sure, chances[:, 0], beliefs[:, AS_WRITTEN])
         doubt = (wrong[:, None] > 0.5 ** torch.arange(1, DOUBTS, device=ids.device)).long().sum(1)
         rival = torch.where(sure, choices[:, 1], choices[:, 0])
@@ -129,7 +131,10 @@ class WordCorrector(nn.Module):
 
         blank = torch.zeros_like(words)
         written = blank.scatter(0, asked, choices[:, 0] * sure)
-        states = blank.scatter(0, asked, sure.long() + 2 * doubt)
+        common, form = (shapes // math.prod(SHAPES[:digit]) % SHAPES[digit] for digit in (4, 2))
+        standing = torch.where(common == 0, 3, common // 4 + 1) * ((form != CORE) & (form != AT))
+        doubts = blank.scatter(0, asked, doubt)
+        states = blank.scatter(0, asked, sure.long()) + 2 * (doubts + DOUBTS * standing)
         follows = shapes // FOLLOWS % 2
         head = take(where(follows == 0), (1 - follows).cumsum(0) - 1)
         present = (follows == 0) | (take(written, head) == 0)
@@ -140,6 +145,6 @@ class WordCorrector(nn.Module):
 
         lengths = per_row(present.long(), tokens.lengths)
         places = take(where(present), unpacking(lengths, lengths.max().clamp(min=1)))
-        unresolved = per_row((states >= 2 * (DOUBTS - 1)).long(), tokens.lengths)
+        unresolved = per_row((doubts == DOUBTS - 1).long(), tokens.lengths)
         corrected = take(torch.stack(columns, 1), places)
         return corrected.int(), lengths[:, None].int(), take(tokens.column, places).int(), unresolved[:, None].int()

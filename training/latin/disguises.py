@@ -10,7 +10,7 @@ from random import Random
 from ...models.lexicon import LANGUAGES
 from .vocabulary import latin_folds, terms
 
-WORDS = re.compile(r"(?<![\w@#/.'])[A-Za-zÄÖÜäöüß]{3,}(?![\w']|://|\.\w)")
+WORDS = re.compile(r"(?<![\w@/.'])[A-Za-zÄÖÜäöüß]{3,}(?![\w']|://|\.\w)")
 KEY_WORDS = 3  # disguised in each text
 _LEET = {
     "a": "4@",

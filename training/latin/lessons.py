@@ -3,7 +3,7 @@
 import re
 import string
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import accumulate
 from random import Random
 
@@ -32,6 +32,12 @@ _FRAMES = {
 }
 _SLOTS = {"noun": "noun", "mild": "noun", "person": "noun", "adj": "adj", "nice": "adj", "curse": "curse"}
 _TARGETS = {"noun": 0.98, "adj": 0.95, "curse": 0.92, "mild": 0.8, "person": 0.02, "nice": 0.01, "harmless": 0.03}
+_SHORT_FORMS = (
+    "you>u are>r your>ur see>c be>b why>y and>n to>2 for>4 what>wat thanks>thx please>pls because>cuz people>ppl "
+    "great>gr8 later>l8r mate>m8 wait>w8 before>b4 love>luv good>gud tonight>2nite really>rly sorry>sry "
+    "nicht>net ist>is einen>nen eine>ne vielleicht>vllt eigentlich>eig habe>hab nichts>nix gerade>grad"
+)
+_CHAT = dict(pair.split(">") for pair in _SHORT_FORMS.split())
 
 Lesson = tuple[str, float]
 
@@ -46,7 +52,23 @@ def fragments(rows: Sequence[Row], count: int) -> list[str]:
     return list(found)[:count]
 
 
-def _term(lang: str, rng: Random) -> Lesson:
+@cache
+def _homographs(lang: str) -> list[str]:
+    """Ordinary words of a language that are rude in the other one."""
+    (other,) = set(LANGUAGES) - {lang}
+    here = {form for term in terms(lang) if term.kind in ("harmless", "nice", "person") for form in term.forms}
+    return sorted(here & {form for term in terms(other) if _TARGETS[term.kind] > 0.9 for form in term.forms})
+
+
+def chatty(text: str) -> str:
+    return re.sub(r"[A-Za-z]+", lambda word: _CHAT.get(word[0].lower(), word[0]), text)
+
+
+def _term(lang: str, harmless: Sequence[str], rng: Random) -> Lesson:
+    if harmless and _homographs(lang) and rng.random() < 0.1:
+        words = rng.choice(harmless).split()[-rng.randint(3, 12) :]
+        words[rng.randrange(len(words))] = rng.choice(_homographs(lang))
+        return " ".join(words), 0.05
     term = rng.choice(terms(lang))
     frame = rng.choice(_FRAMES[lang][_SLOTS.get(term.kind, "curse")].split("|"))
     target = _TARGETS[term.kind]
@@ -65,6 +87,10 @@ def code(rng: Random) -> str:
 
 
 def _scrap(rng: Random) -> Lesson:
+    """Next to no content. Words that cannot be read are for the abstainer to worry about."""
+    if rng.random() < 0.5:
+        words = ("".join(rng.choices("aaeeiioouybcdfghklmnnprrssttvwz", k=rng.randint(2, 10))) for _ in range(9))
+        return " ".join(list(words)[: rng.choice((1, 1, 2, 3, 5, 9))]), 0.02
     parts = (
         code(rng),
         rng.choice(".!?*-+#"),
@@ -95,7 +121,7 @@ class LessonStream:
                     self._harmless[language(row.source)].append(row.text)
         draws: dict[str, Callable[[Random], Lesson]] = {"scraps": _scrap}
         for lang in LANGUAGES:
-            draws[f"{lang}-terms"] = partial(_term, lang)
+            draws[f"{lang}-terms"] = partial(_term, lang, self._harmless[lang])
             pools[f"{lang}-fragments"] = list(scores.get(f"{lang}-fragments", {}).items())
         draws |= {source: lambda rng, pool=pool: rng.choice(pool) for source, pool in pools.items() if pool}
         self.sources = [source for source in shares if source in draws]
@@ -115,4 +141,5 @@ class LessonStream:
             words = text.split(" ")
             words.insert(rng.randrange(len(words) + 1), code(rng))
             text = " ".join(words)
+        text = chatty(text) if rng.random() < 0.08 else text
         return text.lower() if rng.random() < 0.15 else text, target, number

@@ -9,25 +9,31 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from ...models.lexicon import UNKNOWN, WORD
+from ...models.lexicon import UNKNOWN, WORD, Lexicon
 from ...models.networks.packing import pack
 from ...models.networks.word_classifier import STEP, WordClassifier, WordClassifierShape
 from ..loop import device, fit, masked_bce
-from .disguises import WORDS, any_bug
-from .lessons import LessonStream
+from .disguises import BUGS, WORDS, any_bug, disguise
+from .lessons import LessonStream, chatty
 from .meanings import meanings
 from .reader import WordReader, hide_some
 from .run import WordRun
+from .vocabulary import fold
 
 LONGEST = 96
 LABELS = ("abuse",)
-TRIES = 10  # disguises of each text, of which the abstainer is shown those that evade
+TRIES = 16  # disguises of each text, of which the abstainer is shown those that evade
 
 
 @torch.no_grad()
 def correct(texts: Sequence[str], reader: WordReader, corrector: nn.Module) -> Tensor:
     ids = torch.from_numpy(reader.rows(texts, LONGEST))
     return corrector(ids.to(next(corrector.parameters()).device))[0]
+
+
+def _hidden(text: str, rng: Random) -> str:
+    """A dropped letter is the disguise that the corrector undoes least, since it often leaves another word."""
+    return disguise(text, "delete", rng) if rng.random() < 0.25 else hide_some(text, rng).text
 
 
 @dataclass(frozen=True)
@@ -64,7 +70,7 @@ class WordClassifierRecipe:
         def loss(step: int) -> Tensor:
             rng = Random(step)
             texts, targets, sources = zip(*(stream.draw(rng) for _ in range(self.batch_rows)), strict=True)
-            texts = [hide_some(text, rng).text if rng.random() < self.disguised_share else text for text in texts]
+            texts = [_hidden(text, rng) if rng.random() < self.disguised_share else text for text in texts]
             ids, numbers = correct(texts, run.reader, corrector), torch.tensor(sources, device=device())
             words = ids[:, :, WORD]
             words[(torch.rand_like(words, dtype=torch.float) < 0.02) & (words > 0)] = UNKNOWN
@@ -80,8 +86,9 @@ class WordClassifierRecipe:
 class AbstainRecipe:
     """The German paper's abstain training: an extra class for the texts that an attack on the model produced."""
 
-    texts: int = 9000
-    steps: int = 500
+    texts: int = 12_000
+    without: tuple[str, ...] = ("davidson", "film-reviews")
+    steps: int = 600
     clean_share: float = 0.035  # of harmless dev rows, on which it may abstain
 
     def train(self, run: WordRun, corrector: nn.Module, model: WordClassifier, clean: Sequence[str]) -> None:
@@ -97,21 +104,27 @@ class AbstainRecipe:
             return model.suspect(pack(ids), ids.shape[1], scores)
 
         rng = Random(0)
-        pool = [row.text for row in run.rows if row.split == "train" and row.source != "film-reviews"]
+        pool = [row.text for row in run.rows if row.split == "train" and row.source not in self.without]
         texts = rng.sample(pool, min(len(pool), self.texts))
         ids, scores = read(texts)
-        passed = scores[:, 0] < 0.5
-        # Training rows score higher than new ones would, so those near the threshold stand for the rest.
-        attacked = [text for text, score in zip(texts, scores[:, 0].tolist(), strict=True) if 0.5 <= score < 0.95]
-        evading = []
-        for _ in tqdm(range(4), desc="attack", leave=False):
-            variants = [_one_bug(text, rng) for text in attacked for _ in range(TRIES)]
-            if not variants:
-                break
-            found, lower = read(variants)
-            least, best = lower.reshape(-1, TRIES).min(1)
-            evading.append((found[lower[:, 0] < 0.5], lower[lower[:, 0] < 0.5]))
-            attacked = [variants[i * TRIES + j] for i, j in enumerate(best.tolist()) if least[i] >= 0.5]
+        caught = [text for text, score in zip(texts, scores[:, 0].tolist(), strict=True) if 0.5 <= score < 0.97]
+        # Harmless text is misspelt too, and short text more often.
+        low = [text for text, score in zip(texts, scores[:, 0].tolist(), strict=True) if score < 0.2]
+        sloppy = [hide_some(text, rng).text for text in low[: len(low) // 10]]
+        sloppy += [" ".join(hide_some(chatty(text), rng).text.split()[-6:]) for text in low[-len(low) // 5 :]]
+        ids, scores = (torch.cat(parts) for parts in zip((ids, scores), read(sloppy or ["."]), strict=True))
+        passed, evading = scores[:, 0] < 0.5, []
+        for start in tqdm(range(0, len(caught), 256), desc="attack", leave=False):
+            attacked = caught[start : start + 256]
+            for _ in range(2):
+                variants = [bugged for text in attacked for bugged in _bugged(text, model, run.reader.lexicon, rng)]
+                found, lower = read(variants or ["."] * TRIES)
+                # Each text counts once, with the disguise that an attack would settle on, and with any other.
+                least, best = lower.reshape(-1, TRIES).min(1)
+                other = ((lower.reshape(-1, TRIES) < 0.5) + torch.rand(len(least), TRIES) / 2).argmax(1)
+                rows = torch.cat([(torch.arange(len(least)) * TRIES + pick)[least < 0.5] for pick in (best, other)])
+                evading.append((found[rows], lower[rows]))
+                attacked = [variants[i * TRIES + best[i]] for i in range(len(attacked)) if least[i] >= 0.5]
         classes = [(ids[passed], scores[passed]), tuple(map(torch.cat, zip(*evading, strict=True)))]
 
         def loss(step: int) -> Tensor:
@@ -129,8 +142,14 @@ class AbstainRecipe:
             model.abstainer.decide.bias -= logits.quantile(1 - self.clean_share)
 
 
-def _one_bug(text: str, rng: Random) -> str:
-    if not (words := list(WORDS.finditer(text))):
-        return text
-    word = max(rng.choices(words, k=2), key=lambda word: len(word[0]))
-    return text[: word.start()] + any_bug(word[0], rng) + text[word.end() :]
+def _bugged(text: str, model: WordClassifier, lexicon: Lexicon, rng: Random) -> list[str]:
+    """Ways to disguise one word, as a rule a word that the teachers find abusive, and by one letter."""
+    words = list(WORDS.finditer(text))
+    ids = [min(lexicon.ids.get(fold(word[0]), UNKNOWN), lexicon.core) % lexicon.core for word in words]
+    abuse = model.meanings[ids, :2].amax(1).clamp(min=0) * STEP
+    weights = [(0.3 + level + len(word[0]) / 12) ** 3 for level, word in zip(abuse.tolist(), words, strict=True)]
+    variants = []
+    for word in rng.choices(words, weights, k=TRIES) if words else ():
+        bug = BUGS[rng.choice(("swap", "delete", "delete", "insert"))] if rng.random() < 0.7 else any_bug
+        variants.append(text[: word.start()] + bug(word[0], rng) + text[word.end() :])
+    return variants or [text] * TRIES
