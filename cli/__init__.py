@@ -31,21 +31,9 @@ COMMANDS = {
     "attack": "audit a local model with character-level and word-level attacks",
     "reproduce": "rebuild the tables and figures of the two papers",
 }
-TRAINING_PACKAGES = {
-    *("torch", "transformers", "sklearn", "scipy", "onnx", "safetensors", "tqdm", "jieba", "rapidfuzz"),
-    *(
-        "pypinyin",
-        "opencc",
-        "PIL",
-        "fontTools",
-        "emoji",
-        "matplotlib",
-        "sacrebleu",
-        "gensim",
-        "wordfreq",
-        "confusable_homoglyphs",
-        "HanTa",
-    ),
+TRAINING_PACKAGES = {  # the `train` extra, by the names that are imported
+    *("confusable_homoglyphs", "emoji", "fontTools", "gensim", "HanTa", "jieba", "matplotlib", "onnx", "opencc", "PIL"),
+    *("pypinyin", "sacrebleu", "safetensors", "scipy", "sklearn", "torch", "tqdm", "transformers", "wordfreq"),
 }
 
 

@@ -15,9 +15,11 @@ from ..schemas.errors import InputError
 from ..schemas.policy import PolicyFile
 from ..schemas.settings import TRITON_SETTINGS, Settings
 from ..training.bounds import as_json
+from ..training.labelled import Labelled
 from ..training.scorecard import Scorecard
 from ..training.thresholds import Goal, Outcome, calibrate
 from .comment_file import FILE_SETTINGS, add_file_arguments, read_labelled
+from .new_file import new_file
 from .progress import judge
 from .report import check_output
 from .table import MEASURES, print_figures, visible
@@ -55,6 +57,21 @@ def _toml(policy: PolicyFile) -> str:
     return "\n".join([tomli_w.dumps(content), *rules])
 
 
+def _calibrate(moderator: Moderator, data: Labelled, policy: Path | None, goal: Goal) -> Outcome:
+    base = PolicyFile.model_validate({"format_version": 1, "name": "calibrated"})
+    if policy:
+        base = PolicyFile.model_validate(tomllib.loads(policy.read_text(encoding="utf-8-sig")))
+    served = {lang: moderator.repository.ensemble(lang).labels for lang in moderator.languages}
+    with TemporaryDirectory() as folder:
+        draft, trials = Path(folder) / "policy.toml", count(1)
+
+        def trial(rules: PolicyFile) -> Scorecard:
+            draft.write_text(_toml(rules), encoding="utf-8")
+            return Scorecard(data, judge(moderator.with_policy(draft), data, f"trial {next(trials)}"), moderator.labels)
+
+        return calibrate(trial, base, served, goal)
+
+
 def _summarise(outcome: Outcome, after: Scorecard, notes: list[str]) -> None:
     rows = []
     for block in outcome.blocks:
@@ -72,37 +89,20 @@ def _summarise(outcome: Outcome, after: Scorecard, notes: list[str]) -> None:
 def run(settings: Settings, args: argparse.Namespace) -> None:
     output: Path = args.output
     check_output(output, args.file)
-    if output.exists() and not output.is_file():
-        raise InputError(f"{output} is not a regular file")
-    if output.exists() and not args.force:
-        raise InputError(f"{output} exists: give another --output, or --force to replace it")
     if args.confidence < 0.5:
         raise InputError("--confidence must be at least 0.5")
-    moderator = Moderator.from_settings(settings)
-    data = read_labelled(args.file, settings, args, moderator.labels)
-    base = PolicyFile.model_validate({"format_version": 1, "name": "calibrated"})
-    if settings.policy:
-        base = PolicyFile.model_validate(tomllib.loads(settings.policy.read_text(encoding="utf-8-sig")))
     goal = Goal(args.block_precision, args.review_budget, args.confidence)
-    served = [lang for ensemble in moderator.repository.manifest.ensembles for lang in ensemble.languages]
     aim = (
         f"{100 * goal.block_precision:g}% block precision and a review budget of {100 * goal.review_budget:g}%, "
         f"at {100 * goal.confidence:g}% confidence"
     )
-
-    # Beside the output, so that the rename is atomic: a worker may be watching that file.
-    with TemporaryDirectory(dir=output.parent, prefix=".calibrate-") as folder:
-        draft, trials = Path(folder) / "policy.toml", count(1)
-
-        def trial(policy: PolicyFile) -> Scorecard:
-            draft.write_text(_toml(policy), encoding="utf-8")
-            return Scorecard(data, judge(moderator.with_policy(draft), data, f"trial {next(trials)}"), moderator.labels)
-
-        outcome = calibrate(trial, base, served, goal)
+    with new_file(output, force=args.force, keep_empty=False, private=False) as file:
+        moderator = Moderator.from_settings(settings)
+        data = read_labelled(args.file, settings, args, moderator.labels)
+        outcome = _calibrate(moderator, data, settings.policy, goal)
         if outcome.policy:
             heading = f"# For {aim}.\n# Calibrated for the model {moderator.model} on {len(data):,} comments.\n"
-            draft.write_text(heading + _toml(outcome.policy), encoding="utf-8")
-            draft.replace(output)
+            file.write((heading + _toml(outcome.policy)).encode())
 
     after, notes = outcome.after, [*(outcome.after or outcome.before).notes(), *outcome.notes]
     if args.json:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from ..models import Moderator
 from ..schemas import Verdict
-from ..schemas.comment import Comment, Unreadable
+from ..schemas.comment import Comment, Unreadable, columns
 from ..schemas.errors import InputError
 from ..schemas.records import SCHEMA_VERSION, encode
 from ..schemas.settings import TRITON_SETTINGS, Settings
@@ -38,12 +38,7 @@ def _judge(moderator: Moderator, batches: Iterable[list[Line]], args: argparse.N
     status = 0
     for lines in batches:
         comments = [item for _, item in lines if type(item) is Comment]
-        verdicts = moderator.check(
-            [comment.text for comment in comments],
-            ids=[comment.id for comment in comments],
-            langs=[comment.lang for comment in comments],
-            scenes=[comment.scene for comment in comments],
-        )
+        verdicts = moderator.check(**columns(comments))
         if len(comments) < len(lines):
             status, judged, verdicts = 1, iter(verdicts), []
             for number, item in lines:

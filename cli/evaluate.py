@@ -67,6 +67,7 @@ def _summarise(figures: dict[str, Any]) -> None:
     print_figures(
         ("policy", "share (95% interval)", "of"), [(MEASURES[n], r, r.n) for n, r in figures["actions"].items()]
     )
+    print_figures(("reviewed for", "rows"), list(figures["review_reasons"].items()))
     print_figures(
         ("disguise", "harmful, still flagged", "harmless, newly flagged"),
         [(f"{r['lang']}: {r['kind']}", r["still_flagged"], r["newly_flagged"]) for r in figures["disguises"]],

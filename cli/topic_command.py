@@ -2,10 +2,8 @@
 
 import argparse
 import logging
-import os
 import re
 import sys
-import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -23,6 +21,7 @@ from ..schemas.settings import CLUSTER_SETTINGS, Settings
 from ..workers.history import History, Offsets, Window
 from ..workers.processes import interruptible
 from ..workers.tally import Tally
+from .new_file import new_file
 from .table import printable
 
 READING_SETTINGS = (*CLUSTER_SETTINGS, "broker_timeout")
@@ -76,31 +75,6 @@ def window(args: argparse.Namespace) -> Window:
     return Window(args.since, args.until, args.offsets)
 
 
-@contextmanager
-def _new_file(path: Path, *, force: bool, keep_empty: bool = True) -> Iterator[BinaryIO]:
-    """It appears whole or not at all, and only its owner can read it, since it may hold users' text."""
-
-    def check() -> None:
-        if path.exists() and not (force and path.is_file()):
-            raise InputError(f"{path} exists; give --force to replace it" if path.is_file() else f"{path} is no file")
-
-    check()
-    target = path.resolve()
-    if not target.parent.is_dir():
-        raise InputError(f"{path.parent} is not a folder")
-    descriptor, partial = tempfile.mkstemp(".partial", f".{target.name}-", target.parent)
-    try:
-        with open(descriptor, "wb") as file:
-            yield file
-            file.flush()
-            os.fsync(descriptor)
-        if keep_empty or os.path.getsize(partial):
-            check()
-            os.replace(partial, target)
-    finally:
-        Path(partial).unlink(missing_ok=True)
-
-
 class Run(NamedTuple):
     history: History
     output: BinaryIO | None
@@ -117,8 +91,8 @@ def running(settings: Settings, args: argparse.Namespace, *, keep_empty: bool = 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     with ExitStack() as exits:
         exits.enter_context(interruptible())
-        details = args.details and exits.enter_context(_new_file(args.details, force=args.force))
-        output = args.output and exits.enter_context(_new_file(args.output, force=args.force, keep_empty=keep_empty))
+        details = args.details and exits.enter_context(new_file(args.details, force=args.force))
+        output = args.output and exits.enter_context(new_file(args.output, force=args.force, keep_empty=keep_empty))
         bars = exits.enter_context(Progress(*columns, console=console, transient=True, disable=not console.is_terminal))
         tasks = {}
 

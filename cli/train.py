@@ -41,7 +41,7 @@ def _from_file(settings: Settings, args: argparse.Namespace) -> None:
     moderator = Moderator(settings.model_repo)
     own = read_labelled(args.file, settings, args, moderator.labels)
     from ..training.trained import TUNED, Trained
-    from ..training.tuning import FEWEST_ROWS, Tuning, held_out_figures, tune
+    from ..training.tuning import FEWEST_ROWS, Tuning, held_out_figures, new_labels, tune
 
     groups: dict[str | None, list[int]] = {}  # by the first language of the model that reads them
     for i, lang in enumerate(moderator.languages_of(own.texts, own.langs)):
@@ -57,8 +57,11 @@ def _from_file(settings: Settings, args: argparse.Namespace) -> None:
         raise InputError(f"{args.file} has too few rows: a model needs {FEWEST_ROWS} in its languages")
 
     tuning, results = Tuning(args.epochs) if args.epochs else Tuning(), {}
+    bases = {lang: Trained.from_repository(moderator.repository, lang) for lang in groups}
+    for lang, rows in groups.items():  # a refusal must not come after another model's training
+        new_labels(bases[lang], own.select(rows))
     for lang, rows in groups.items():
-        base = Trained.from_repository(moderator.repository, lang)
+        base = bases[lang]
         results[lang] = tuned = tune(base, own.select(rows), settings.run_dir, tuning)
         print(f"{' and '.join(base.summary.recipe.languages)}: {len(rows):,} rows, a tenth of them held out")
         for label, count, before, after in held_out_figures(base, tuned, own.select(rows)):

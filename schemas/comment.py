@@ -1,7 +1,7 @@
 """The input record, and how it is read from bytes that nobody has checked."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import methodcaller
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NotRequired, Self
@@ -35,6 +35,16 @@ class Comment:
     text: str
     lang: str | None
     scene: str | None
+
+
+def columns(comments: Sequence[Comment]) -> dict[str, Any]:
+    """As the arguments of `Moderator.check`."""
+    return {
+        "texts": [comment.text for comment in comments],
+        "ids": [comment.id for comment in comments],
+        "langs": [comment.lang for comment in comments],
+        "scenes": [comment.scene for comment in comments],
+    }
 
 
 @dataclass(slots=True)

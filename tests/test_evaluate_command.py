@@ -5,6 +5,7 @@ import json
 import sys
 import tomllib
 from html.parser import HTMLParser
+from pathlib import Path
 from random import Random
 
 import numpy as np
@@ -13,10 +14,12 @@ from scipy.stats import binomtest
 from textshield.cli import main
 from textshield.cli.report import write_attack_report, write_csv
 from textshield.schemas import Verdict
+from textshield.schemas.policy import PolicyFile
 from textshield.training import bounds, seed_data
 from textshield.training.labelled import Labelled
+from textshield.training.latin import corpora as latin
 from textshield.training.scorecard import Scorecard
-from textshield.training.thresholds import Goal, block_threshold
+from textshield.training.thresholds import Goal, block_threshold, calibrate
 
 HOSTILE = '=1+1 你个傻逼<script>alert(1)</script><img src=x onerror="a">\u202e\x1b[2J\ud83d'
 NAN = float("nan")
@@ -84,6 +87,23 @@ def test_the_scorecard_counts_only_what_the_file_states():
     assert card.policy()["block_precision"].n == 2
     assert [(m.kind, m.id) for m in card.mistakes()] == [("harmless, blocked", "b"), ("harmful, passed", "c")]
     assert next(card.calibration())["error"] == pytest.approx((0.97 + 0.9 + 0.2) / 4)
+
+
+def english(harmful, harmless):
+    rows = latin.load(Path(), ["en-seeds"])
+    texts = [[row.text for row in rows if row.labels[0] == kind][:n] for kind, n in ((1, harmful), (0, harmless))]
+    return [
+        {"text": t, "lang": "en", "label": label}
+        for label, some in zip(("abuse", "ok"), texts, strict=True)
+        for t in some
+    ]
+
+
+def test_evaluate_says_that_a_language_lacks_a_label(run):
+    rows = [*english(5, 5), {"text": "Buy cheap followers now, the link is in my bio", "label": "spam"}]
+    _, figures, _ = run("evaluate", rows, "--json", "--disguise-rows", "0")
+    assert {row["label"]: row["recall"]["value"] for row in figures["labels"]}["spam"] == 0
+    assert any("no label spam for the rows that have it in en (1)" in note for note in figures["notes"])
 
 
 def test_evaluate_reports_on_a_users_file_without_public_data(run, tmp_path, reference):
@@ -193,9 +213,34 @@ def test_calibrate_says_why_it_writes_nothing(run, tmp_path, rows, flags, cause)
     assert status == 1 and cause in err and not (tmp_path / "policy.toml").exists()
 
 
+def test_calibrate_sets_no_threshold_for_a_label_that_the_languages_model_lacks(run, tmp_path):
+    mixed = {"text": "Have a look at this, my friends: 加微信领彩金", "lang": "en", "label": "spam"}
+    status, stated, _ = run("calibrate", [*english(60, 200), mixed], *GOAL, "--review-budget", "0.3", "--json")
+    assert status == 0 and [(block["lang"], block["label"]) for block in stated["blocks"]] == [("en", "abuse")]
+
+
+def test_calibrate_never_switches_a_label_off():
+    """Abuse can be blocked. Spam cannot, and even its surest rows are more than the budget."""
+    kinds = np.repeat([0, 1, 2], (60, 20, 120))
+    truth, texts = np.eye(3)[kinds, :2], list(map(str, range(200)))
+    data = Labelled(texts, texts, [None] * 200, [None] * 200, list(range(200)), ["abuse", "spam"], truth, kinds < 2)
+
+    def trial(policy):
+        off = any(rule.review == "never" for rule in policy.thresholds)
+        outcomes = [("block", "score", "abuse"), ("pass", "score", None) if off else ("review", "score", "spam")]
+        outcomes.append(("pass", "score", None))
+        scores = [dict(zip(data.labels, row, strict=True)) for row in truth]
+        verdicts = [Verdict(*outcomes[k], s, "zh", [], [], "m", "p", "") for k, s in zip(kinds, scores, strict=True)]
+        return Scorecard(data, verdicts, data.labels)
+
+    outcome = calibrate(trial, PolicyFile(format_version=1), {"zh": data.labels}, Goal(0.95, 0.05))
+    assert outcome.policy is None and "spam (zh)" in outcome.failure and "budget of 14.2%" in outcome.failure
+
+
 def test_calibrate_replaces_a_file_only_by_force(run, tmp_path):
     (tmp_path / "policy.toml").write_text("mine")
     status, _, err = run("calibrate", seeds(60, 100), *GOAL)
     assert status == 1 and "--force" in err and (tmp_path / "policy.toml").read_text() == "mine"
     status, out, _ = run("calibrate", seeds(60, 100), *GOAL, "--force")
     assert status == 0 and "Wrote policy.toml" in out and "[[thresholds]]" in (tmp_path / "policy.toml").read_text()
+    assert (tmp_path / "policy.toml").stat().st_mode == (tmp_path / "own.jsonl").stat().st_mode  # workers must read it

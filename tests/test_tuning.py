@@ -71,8 +71,9 @@ def test_a_tuned_model_can_be_tuned_again_and_the_other_language_stays(tuned, tm
         (CHINESE[:20], "too few rows"),
         ([row for row in CHINESE if row[0] == "clean"], "both harmful and clean"),
         ([*CHINESE[:100], ("spoiler", "结局是他死了")], "new label 'spoiler' needs 10 rows"),
+        ([*CHINESE[:100], *ENGLISH[::4], ("spam", "Buy cheap followers now")], "in de and en, the new label 'spam'"),
     ],
 )
 def test_a_file_that_cannot_teach_is_refused_with_the_cause(tmp_path, capfd, rows, cause):
     assert main(["train", write(tmp_path / "own.csv", rows), "--run-dir", str(tmp_path / "run")]) == 1
-    assert cause in capfd.readouterr().err
+    assert cause in capfd.readouterr().err and not (tmp_path / "run").exists()  # before any training

@@ -6,15 +6,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 
-class Rate(NamedTuple):
-    """A share, its 95% interval and its sample size. All but `n` are None for an empty sample."""
+class Estimate(NamedTuple):
+    """A figure, its 95% interval and its sample size. What a sample is too small to give is None."""
 
     value: float | None
     low: float | None
     high: float | None
     n: int
 
+    def show(self, decimals: int = 3) -> str:
+        value, low, high = ("–" if number is None else f"{number:.{decimals}f}" for number in self[:3])
+        return value if self.low is None else f"{value} ({low}–{high})"
+
     def __str__(self) -> str:
+        """As a share."""
         return "–" if self.value is None else f"{self.value:.1%} ({self.low:.1%}–{self.high:.1%})"
 
 
@@ -42,13 +47,21 @@ def rows_needed(error_rate: float, risk: float) -> int:
     return math.ceil(math.log(risk) / math.log1p(-error_rate))
 
 
-def rate(hits: np.ndarray) -> Rate:
+def rate(hits: np.ndarray) -> Estimate:
     count, n = int(np.sum(hits)), len(hits)
-    return Rate(count / n, lower(count, n, 0.025), upper(count, n, 0.025), n) if n else Rate(None, None, None, 0)
+    if not n:
+        return Estimate(None, None, None, 0)
+    return Estimate(count / n, lower(count, n, 0.025), upper(count, n, 0.025), n)
+
+
+def f1(truth: np.ndarray, found: np.ndarray) -> float | None:
+    return float(2 * (truth & found).sum() / total) if (total := truth.sum() + found.sum()) else None
 
 
 def as_json(value: Any) -> Any:
-    """With each Rate as an object, where `json` would write a list."""
+    """With each Estimate as an object, where `json` would write a list."""
     if isinstance(value, dict):
         return {name: as_json(item) for name, item in value.items()}
-    return value._asdict() if isinstance(value, Rate) else [*map(as_json, value)] if isinstance(value, list) else value
+    if isinstance(value, Estimate):
+        return value._asdict()
+    return [*map(as_json, value)] if isinstance(value, list) else value

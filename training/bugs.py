@@ -1,7 +1,7 @@
 """Ways to disguise one word: the 15 bug variants of the TextShield paper's Table 1, and those that it lacks."""
 
 import string
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from random import Random
 
@@ -22,6 +22,7 @@ PAPER_BUGS = (
     *("PhoneticSim/1", "PhoneticSim/2"),
 )
 EXTRA_BUGS = ("Initials", "NearSound", "Picture", "Martian", "Radical", "Swap", "Mixture")
+KEY_WORDS = 4  # disguised in each text
 COMMON_NOISE = "&*#@.-_~/|+=^%$·!,。、'`\\  "
 _TONED = {"a": "āáǎà", "e": "ēéěè", "i": "īíǐì", "o": "ōóǒò", "u": "ūúǔù"}
 _LATIN_TWINS = dict(zip("acehiklmopstvxy", "асенікιморѕтνху", strict=True))  # Cyrillic and Greek
@@ -89,6 +90,17 @@ class Bugs:
 
     def __getitem__(self, name: str) -> Change:
         return self._changes[name]
+
+    def disguise(self, text: str, spans: Sequence[tuple[int, int]], names: Sequence[str], rng: Random) -> str:
+        """Some of the spans, or some pairs of characters if there are none, each with one of the named bugs."""
+        if not spans:
+            spans = [(i, i + 2) for i in range(0, len(text), 2) if len(HAN.findall(text[i : i + 2])) == 2]
+            spans = rng.sample(spans, min(len(spans), KEY_WORDS // 2))
+        for start, end in sorted(rng.sample(spans, min(len(spans), KEY_WORDS)), reverse=True):
+            word = fold(text[start:end])
+            if (written := self[rng.choice(names)](word, rng).text) != word:
+                text = text[:start] + written + text[end:]
+        return text
 
     def noise(self, rng: Random) -> str:
         pools = (COMMON_NOISE, self._confusions.noise, string.ascii_lowercase, string.digits, self._symbols, "丶丨丿灬")

@@ -20,7 +20,6 @@ from .metrics import edit_distance
 from .peers import Scorer
 from .sounds import HAN
 
-KEY_WORDS = 4  # disguised in each text
 NEAR_DUPLICATE = 80  # percent of Han characters in common, in order
 KINDS = {kind: list(bugs) for kind, bugs in groupby(PAPER_BUGS + EXTRA_BUGS, lambda bug: bug.partition("/")[0])}
 
@@ -124,14 +123,7 @@ class Evaluation:
 
     def disguise(self, text: str, bugs: Sequence[str]) -> str:
         """Its key words, or some other words if it has none, each with one of the bugs and with unseen pairs."""
-        rng = Random(text)
-        spans = self.materials.disguiser.key_spans(text)
-        if not spans:
-            spans = [(i, i + 2) for i in range(0, len(text), 2) if len(HAN.findall(text[i : i + 2])) == 2]
-            spans = rng.sample(spans, min(len(spans), KEY_WORDS // 2))
-        for start, end in sorted(rng.sample(spans, min(len(spans), KEY_WORDS)), reverse=True):
-            text = text[:start] + self.materials.unseen_bugs[rng.choice(bugs)](text[start:end], rng).text + text[end:]
-        return text
+        return self.materials.unseen_bugs.disguise(text, self.materials.disguiser.key_spans(text), bugs, Random(text))
 
     def disguised(self, scores: Scorer) -> Iterator[Figure]:
         rows = self._rows("cold", "chineseharm")

@@ -1,34 +1,21 @@
 """The two papers' measures, and 95% intervals for them. Units of text are characters."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 from sacrebleu.metrics.bleu import BLEU
 from scipy.stats import binomtest, bootstrap, pearsonr
 
+from .bounds import Estimate, f1
 from .memo import memoised
 from .pretrained import sentence_encoder
 
 RESAMPLES = 1000
 
 
-class Estimate(NamedTuple):
-    """A figure, its 95% interval and its sample size. What a sample is too small to give is None."""
-
-    value: float | None
-    low: float | None
-    high: float | None
-    n: int
-
-    def show(self, decimals: int = 3) -> str:
-        value, low, high = ("–" if number is None else f"{number:.{decimals}f}" for number in self[:3])
-        return value if self.low is None else f"{value} ({low}–{high})"
-
-
 def share(hits: Sequence[bool] | np.ndarray) -> Estimate:
-    """With Wilson's interval."""
+    """With Wilson's interval. `bounds.rate` gives the wider, exact one, on which a policy's promises rest."""
     if not len(hits):
         return Estimate(None, None, None, 0)
     test = binomtest(int(np.sum(hits)), len(hits))
@@ -59,7 +46,7 @@ def macro_f1(truths: Sequence[int], answers: Sequence[int]) -> Estimate:
     """Over the classes 0 and 1. Any other answer, such as an abstention, misses its row's class."""
 
     def statistic(rows: np.ndarray) -> float:
-        return float(np.mean([2 * (rows == k).all(1).sum() / max((rows == k).sum(), 1) for k in (0, 1)]))
+        return float(np.mean([f1(*(rows == k).T) or 0 for k in (0, 1)]))
 
     return _resampled(np.column_stack([truths, answers]), statistic)
 

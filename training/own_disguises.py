@@ -16,7 +16,6 @@ from .confusions import Confusions
 from .folding import fold
 from .sounds import HAN
 
-WORDS = 4  # disguised in each text
 LOOK_ALIKES = 12  # nearest shapes for each character, of which training held out one in eight
 CHINESE_KINDS = {
     "noise": ("Insert", "Spaced"),
@@ -39,7 +38,7 @@ Disguise = Callable[[str, Verdict, Random], str]
 def _look_alikes(characters: Sequence[str]) -> Iterator[tuple[str, str]]:
     """Neighbours in the glyph embedding, which the g-CNN made and training leaves as it is."""
     shipped = Repository.open()
-    name = next(ensemble.name for ensemble in shipped.manifest.ensembles if "zh" in ensemble.languages)
+    name = shipped.ensemble("zh").name
     with safe_open(shipped.graph(name, "classifier").with_name("weights.safetensors"), "np") as weights:
         shapes = weights.get_tensor("encoder.glyphs.weight").astype(np.float32)
     glyphs = Tables.load(shipped.tables(name)).ids[:, GLYPH]
@@ -60,24 +59,12 @@ def shipped_bugs(texts: Sequence[str], *, unseen: bool = True) -> Bugs:
     return Bugs(Confusions.build(counts, shapes, (), splits, COMMON_NOISE, unseen=unseen))
 
 
-def _words(text: str, verdict: Verdict, rng: Random) -> list[tuple[int, int]]:
-    """The pairs of characters that gave the comment away, or else any two pairs."""
-
-    def pairs(spans: Sequence[Sequence[int]]) -> list[tuple[int, int]]:
-        cut = [(i, min(i + 2, end)) for start, end in spans for i in range(start, end, 2)]
-        return [(start, end) for start, end in cut if len(HAN.findall(text[start:end])) == end - start]
-
-    found, most = (telling, WORDS) if (telling := pairs(verdict.spans)) else (pairs([(0, len(text))]), WORDS // 2)
-    return rng.sample(found, min(len(found), most))
-
-
 def _chinese(bugs: Bugs, names: Sequence[str]) -> Disguise:
     def disguise(text: str, verdict: Verdict, rng: Random) -> str:
-        for start, end in sorted(_words(text, verdict, rng), reverse=True):
-            word = fold(text[start:end])
-            if word and (written := bugs[rng.choice(names)](word, rng).text) != word:
-                text = text[:start] + written + text[end:]
-        return text
+        """The pairs of characters that gave the comment away."""
+        pairs = [(i, min(i + 2, end)) for start, end in verdict.spans for i in range(start, end, 2)]
+        words = [(start, end) for start, end in pairs if len(HAN.findall(text[start:end])) == end - start]
+        return bugs.disguise(text, words, names, rng)
 
     return disguise
 

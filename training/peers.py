@@ -17,7 +17,6 @@ from tqdm import tqdm
 from ..schemas.errors import InputError
 from .corpora import LABELS, Row
 
-BERT = "google-bert/bert-base-chinese"
 BATCH_TOKENS = 512
 MAX_TOKENS = 128
 SCORED_AT_ONCE = 4000

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..schemas import Verdict
-from .bounds import Rate, rate
+from .bounds import Estimate, f1, rate
 from .labelled import ANY, Labelled
 
 CUT = 0.5
@@ -56,7 +56,7 @@ class Scorecard:
         large = [lang for lang in self.languages() if (self.langs == lang).sum() >= LANGUAGE_ROWS]
         return large if len(large) > 1 else []
 
-    def policy(self, lang: str | None = None) -> dict[str, Rate]:
+    def policy(self, lang: str | None = None) -> dict[str, Estimate]:
         rows = np.ones(len(self.data), bool) if lang is None else self.langs == lang
         harmful, harmless = rows & self.data.harmful, rows & self.harmless
         return {
@@ -87,12 +87,12 @@ class Scorecard:
                 rows = ~np.isnan(all_truth) & (lang is None or self.langs == lang)
                 truth, found = all_truth[rows] == 1, scores[rows] >= CUT
                 if lang is None or truth.any() or found.any():
-                    f1, other = (_f1(truth == side, found == side) for side in (True, False))
+                    own, other = (f1(truth == side, found == side) for side in (True, False))
                     yield {"label": label, "lang": lang, "rows": int(rows.sum()), "positives": int(truth.sum())} | {
                         "precision": rate(truth[found]),
                         "recall": rate(found[truth]),
-                        "f1": f1,
-                        "macro_f1": None if f1 is None or other is None else (f1 + other) / 2,
+                        "f1": own,
+                        "macro_f1": None if own is None or other is None else (own + other) / 2,
                     }
 
     def calibration(self) -> Iterator[dict[str, Any]]:
@@ -128,10 +128,15 @@ class Scorecard:
 
     def notes(self) -> Iterator[str]:
         data = self.data
+        judged = np.array([bool(v.scores) and v.reason != "unsupported_language" for v in self.verdicts])
         if data.skipped:
             yield f"Bad rows left out: {data.skipped:,}."
         if new := data.labels[len(self.labels) :]:
             yield f"The model has no label {', '.join(new)}: those rows count as harmful. `train` can add labels."
+        for label, truth, scores in zip(self.labels, data.truth.T, self.scores.T, strict=False):
+            if lacking := Counter(self.langs[(truth == 1) & np.isnan(scores) & judged].tolist()):
+                where = ", ".join(f"{lang} ({count:,})" for lang, count in lacking.most_common(MOST_LANGUAGES))
+                yield f"The model has no label {label} for the rows that have it in {where}. `train` can add labels."
         if data.harmful.all() or not data.harmful.any():
             yield f"Every row is {'harmful' if data.harmful.any() else 'harmless'}, so precision says nothing."
         if unknown := int((~data.harmful & ~self.harmless).sum()):
@@ -140,7 +145,3 @@ class Scorecard:
             yield f"Rows flagged only because the model lacks their language: {foreign:,}."
         if 20 * (repeats := len(data) - len(set(data.texts))) > len(data):
             yield f"{repeats:,} rows repeat an earlier text, so the intervals are narrower than they should be."
-
-
-def _f1(truth: np.ndarray, found: np.ndarray) -> float | None:
-    return float(2 * (truth & found).sum() / total) if (total := truth.sum() + found.sum()) else None

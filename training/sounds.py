@@ -7,9 +7,10 @@ import emoji
 from pypinyin.contrib.tone_convert import to_normal
 from pypinyin.pinyin_dict import pinyin_dict
 
+from ..models import language
 from .seed_data import emoji_readings
 
-HAN = re.compile("[\u3400-\u9fff\U00020000-\U0003ffff]")
+HAN = re.compile(f"[{language.HAN}]")
 # Digits and signs that stand for the word that they are read as.
 SIGNS = dict(zip("0123456789〇+×√", "零一二三四五六七八九零加叉对", strict=True))
 _WITHOUT_VOWEL = {"n": "en", "ng": "en", "m": "mu", "hm": "hen", "hng": "heng", "ê": "ei"}

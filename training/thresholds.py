@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -19,6 +19,7 @@ REVIEW_GRID = (*(np.arange(50, 1001) / 1000).tolist(), math.inf)
 GUESSES = 4  # after so many trials of a review threshold, the search halves its range instead
 
 Trial = Callable[[PolicyFile], Scorecard]  # judges the whole file under a policy
+Served = Mapping[str, Sequence[str]]  # the labels of each language's model
 
 
 @dataclass(frozen=True)
@@ -101,10 +102,12 @@ def _governed(card: Scorecard, base: PolicyFile, lang: str, label: str, threshol
     return np.where(rows, card.scores[:, card.labels.index(label)], np.nan)
 
 
-def _blocks(card: Scorecard, base: PolicyFile, served: list[str], goal: Goal) -> Iterator[Block]:
+def _blocks(card: Scorecard, base: PolicyFile, served: Served, goal: Goal) -> Iterator[Block]:
     data, unnamed = card.data, card.data.has_unnamed_harm()
     for lang in (lang for lang in card.languages() if lang in served):
         for label, truth in zip(card.labels, data.truth.T, strict=False):
+            if label not in served[lang]:  # its score comes from a part in another language, under that one's rules
+                continue
             scores = _governed(card, base, lang, label, "block")
             rows = ~np.isnan(scores) & (data.harmful | (truth == 0))
             if ((data.harmful if unnamed else truth == 1) & rows).any():
@@ -165,7 +168,7 @@ def _most_reviews(rows: int, goal: Goal) -> int:
     return bisect_right(counts, goal.risk, key=lambda count: at_most(count, rows, goal.review_budget)) - 1
 
 
-def calibrate(trial: Trial, base: PolicyFile, served: list[str], goal: Goal) -> Outcome:
+def calibrate(trial: Trial, base: PolicyFile, served: Served, goal: Goal) -> Outcome:
     before = scored = trial(base)
     if base.allow:  # a comment with an allowed term gets its lower, final scores only when it is flagged
         scored = trial(base.model_copy(update={"thresholds": [ThresholdRule(review=0.0)]}))
@@ -180,9 +183,6 @@ def calibrate(trial: Trial, base: PolicyFile, served: list[str], goal: Goal) -> 
         needed = rows_needed(goal.review_budget, goal.risk)
         outcome.failure = f"the sample is too small: that review budget takes at least {needed:,} rows, not {rows:,}"
     else:
-        outcome.notes += [
-            f"{why[0].upper()}{why[1:]}. The policy reviews these and never blocks them." for why in unmet
-        ]
         top = np.nan_to_num([_governed(scored, base, b.lang, b.label, "review") for b in blocks], nan=-1).max(0)
         tried = _search_review(lambda review: trial(_policy(base, blocks, review)), top, most)
         _conclude(outcome, tried, base, most, goal)
@@ -196,11 +196,18 @@ def _conclude(outcome: Outcome, tried: dict[float, Scorecard], base: PolicyFile,
     review = min((review for review, card in tried.items() if card.reviewed.sum() <= most), default=math.inf)
     card = tried[review]
     precision = card.policy()["block_precision"]
+    unmet = [block for block in outcome.blocks if block.outcome != "met"]
     if card.reviewed.sum() > most:
         reasons = ", ".join(f"{reason} {count:,}" for reason, count in card.review_reasons().items())
         outcome.failure = (
             f"the two goals cannot both be met: reviews that no calibrated threshold controls ({reasons}) take a "
             f"budget of {load(card)} on a sample of this size"
+        )
+    elif unmet and review == math.inf:  # which would switch those labels off
+        names = ", ".join(f"{block.label} ({block.lang})" for block in unmet)
+        outcome.failure = (
+            f"the two goals cannot both be met: that precision cannot be shown for {names}, so they can only be "
+            f"reviewed, and reviewing all that scores {CUT} or more takes a budget of {load(tried[CUT])}"
         )
     elif (precision.value or 0) < goal.block_precision:
         outcome.failure = (
@@ -210,6 +217,10 @@ def _conclude(outcome: Outcome, tried: dict[float, Scorecard], base: PolicyFile,
     else:
         outcome.policy, outcome.after = _policy(base, outcome.blocks, review), card
         outcome.review = None if review == math.inf else review
+        for why in (_explain(block, goal) for block in unmet):
+            outcome.notes.append(
+                f"{why[0].upper()}{why[1:]}. The policy reviews these from {review:g}, and never blocks."
+            )
         outcome.notes.append(f"At that confidence, the review load is at most {load(card)}.")
         if review > CUT and (missed := int((tried[CUT].flagged & ~card.flagged & card.data.harmful).sum())):
             outcome.notes.append(

@@ -83,18 +83,23 @@ def _widened(classifier: Detectors, labels: int) -> Detectors:
     return model
 
 
-def _check(own: Labelled, new: Sequence[str]) -> None:
+def new_labels(base: Trained, own: Labelled) -> list[str]:
+    """Those that the rows would add to this model. Raises InputError if the rows cannot teach it."""
     if own.has_unnamed_harm():
         raise InputError("training needs to know which label a harmful row has, not only that it is harmful")
-    for label in new:
-        column = own.truth[:, own.labels.index(label)]
-        if (fewest := min((column == 1).sum(), (column == 0).sum())) < FEWEST_EXAMPLES:
-            raise InputError(
-                f"the new label {label!r} needs {FEWEST_EXAMPLES} rows with it and {FEWEST_EXAMPLES} without, "
-                f"in each language that has it, and has {fewest}"
-            )
+    where, new = " and ".join(base.summary.recipe.languages), []
+    for label, column in zip(own.labels, own.truth.T, strict=True):
+        having, lacking = (column == 1).sum(), (column == 0).sum()
+        if having and label not in base.summary.thresholds:
+            if min(having, lacking) < FEWEST_EXAMPLES:
+                raise InputError(
+                    f"in {where}, the new label {label!r} needs {FEWEST_EXAMPLES} rows with it and {FEWEST_EXAMPLES} "
+                    f"without, and has {having:,} and {lacking:,}: add rows, or take out those that have it"
+                )
+            new.append(label)
     if own.harmful.all() or not own.harmful.any():
-        raise InputError("training needs both harmful and clean rows")
+        raise InputError(f"training needs both harmful and clean rows in {where}, or no rows there")
+    return new
 
 
 def tune(base: Trained, own: Labelled, folder: Path, tuning: Tuning = Tuning()) -> Trained:
@@ -102,10 +107,7 @@ def tune(base: Trained, own: Labelled, folder: Path, tuning: Tuning = Tuning()) 
     summary, corrector, classifier = base.summary, base.networks["corrector"], base.networks["classifier"]
     if not isinstance(classifier, Detectors):
         raise InputError("only the default kinds of classifier can be fine-tuned, not the paper's")
-    new = [
-        label for i, label in enumerate(own.labels) if label not in summary.thresholds and (own.truth[:, i] == 1).any()
-    ]
-    _check(own, new)
+    new = new_labels(base, own)
     labels, window, rng = [*summary.thresholds, *new], summary.recipe.window, Random(0)
     truth = own.truth[:, [own.labels.index(label) for label in labels]]
     held = [i for i, text in enumerate(own.texts) if is_held_out(text)]

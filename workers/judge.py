@@ -12,7 +12,7 @@ from ..models import Moderator
 from ..models.repository import MANIFEST, SHIPPED
 from ..models.triton import ModelMissing, TritonEngine
 from ..schemas import Verdict
-from ..schemas.comment import Comment
+from ..schemas.comment import Comment, columns
 from ..schemas.errors import EngineUnavailable, InferenceError, TextShieldError
 from ..schemas.settings import Settings
 from .health import Health
@@ -101,12 +101,7 @@ class Judge:
         strikes = 0
         while comments:
             try:
-                verdicts = await self.moderator.acheck(
-                    [comment.text for comment in comments],
-                    ids=[comment.id for comment in comments],
-                    langs=[comment.lang for comment in comments],
-                    scenes=[comment.scene for comment in comments],
-                )
+                verdicts = await self.moderator.acheck(**columns(comments))
             except Exception as error:  # a bug that one comment sets off must not stop the stream either
                 self._health.beat()
                 self._metrics.retries.labels("engine").inc()

@@ -8,7 +8,7 @@ from aiokafka import TopicPartition
 from pydantic import TypeAdapter
 
 from ..models import Moderator
-from ..schemas.comment import Comment, CommentReader, Unreadable
+from ..schemas.comment import Comment, CommentReader, Unreadable, columns
 from ..schemas.records import SCHEMA_VERSION, VerdictRecord, coordinates, encode
 from .history import Extent, History, Window
 from .tally import Tally, decode, place, scratch_database
@@ -59,12 +59,7 @@ class Comparison:
 
 
 def _judge(moderator: Moderator, cases: list[Case]) -> list[Judgement]:
-    verdicts = moderator.check(
-        [case.comment.text for case in cases],
-        ids=[case.comment.id for case in cases],
-        langs=[case.comment.lang for case in cases],
-        scenes=[case.comment.scene for case in cases],
-    )
+    verdicts = moderator.check(**columns([case.comment for case in cases]))
     return [{name: getattr(verdict, name) for name in COMPARED} for verdict in verdicts]
 
 

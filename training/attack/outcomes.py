@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import metrics
-from ..metrics import Estimate
+from ..bounds import Estimate
 
 CAUGHT = 0.5  # a victim catches the texts that it scores this high
 ABSTAINED = 2  # a victim adds this to the score of a text that it abstains on, which makes that text a dead end

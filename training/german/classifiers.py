@@ -12,7 +12,8 @@ from ..attack.bert import ABSTAIN
 from ..corpora import Row
 from ..teacher import TeacherRecipe, fine_tune, pretrained
 
-OTHER, ABUSE = CLASSES = ("other", "abuse")
+ABUSE = "abuse"
+CLASSES = ("other", ABUSE)
 
 Examples = Sequence[tuple[str, int]]
 

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from .. import metrics
 from ..attack import Attempt, within
-from ..metrics import Estimate
+from ..bounds import Estimate
 from .experiments import SHIPPED, Results, TaskResults
 from .lineup import BACKBONES
 from .measures import MOST_WORDS, PAPER_WORDS

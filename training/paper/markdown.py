@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from ...schemas.errors import InputError
-from ..metrics import Estimate
+from ..bounds import Estimate
 
 END = "<!-- end of results -->"
 DECIMALS = {"perturbed words": 2, "queries": 1, "edit distance": 1}
