@@ -6,9 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import cache
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 from rich.console import Console
 from rich.table import Table
 
@@ -131,8 +133,8 @@ def _repository(moderator: Moderator, args: argparse.Namespace) -> _Target:
     if not any(args.lang in e.languages and args.label in e.labels for e in moderator.repository.manifest.ensembles):
         raise InputError(f"model {moderator.model} does not score {args.label} in {args.lang}; see --lang")
     target = _Target(moderator.model, moderator.policy, victim, lambda texts: targets.abstains(texts, moderator))
-    if args.goal == "score":
-        return target
+    if args.goal == "score":  # a text that is abstained on as it stands has no score to bring down
+        return target._replace(starts=lambda texts: list(compress(texts, np.logical_not(target.abstains(texts)))))
     return target._replace(
         victim=targets.policy_victim(moderator), starts=lambda texts: targets.blocked(texts, moderator)
     )

@@ -15,7 +15,7 @@ SETTINGS = ("model_repo", "data_dir", "run_dir", *FILE_SETTINGS)
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", nargs="?", type=Path, metavar="FILE", help="your labelled comments, to fine-tune --model-repo on")
-    add("--epochs", type=float, metavar="N", help="passes over FILE (default: 6)")
+    add("--epochs", type=float, metavar="N", help="passes over FILE (default: 8)")
     add("--recipe", help="without FILE: a TOML file, or a shipped recipe, to train on the public data (default: zh)")
     add_file_arguments(parser, labelled=True)
 

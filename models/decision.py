@@ -20,13 +20,14 @@ DISGUISED_SHARE = 0.1
 SUSPECT_SCORE = 0.4
 
 
-# A text for one ensemble: its number in the batch, the text, language, scene, and whether that is its main language.
-Item = tuple[int, str, str, str | None, bool]
+# A text for one ensemble: its number in the batch, the text, the languages whose thresholds apply, its scene, and
+# whether what cannot be read in it is suspect. It is not where a comment in another language holds a name or a brand.
+Item = tuple[int, str, tuple[str, ...], str | None, bool]
 
 
 def decide(items: Sequence[Item], reader: Reader, policy: Policy, model: str) -> Steps[list[Verdict]]:
     ensemble = reader.ensemble
-    _, texts, langs, scenes, main = zip(*items, strict=True)
+    _, texts, langs, scenes, wary = zip(*items, strict=True)
     reading = yield from reader.read(texts)
     thresholds = np.broadcast_to(policy.thresholds(ensemble, langs, scenes), (len(texts), 2, len(ensemble.labels)))
     scores, levels, labels = _grade(reading.scores, thresholds)
@@ -37,7 +38,7 @@ def decide(items: Sequence[Item], reader: Reader, policy: Policy, model: str) ->
             "score",
             names[label] if level else None,
             dict(zip(names, row)),  # noqa: B905 - equal by construction, and `strict` slows the hottest loop
-            lang,
+            lang[0],
             edits,
             [],
             model,
@@ -58,7 +59,10 @@ def decide(items: Sequence[Item], reader: Reader, policy: Policy, model: str) ->
 
     hits = policy.term_hits(ensemble, reading)
     # An allowed term excuses only itself: a flagged text is scored again with it blanked out.
-    if excused := [i for i, hit in hits.items() if hit.allowed and levels[i]]:
+    abstains = reading.abstains
+    if excused := [
+        i for i, hit in hits.items() if hit.allowed and (levels[i] or (abstains is not None and abstains[i]))
+    ]:
         rest = yield from reader.read([_blank(texts[i], hits[i].allowed) for i in excused])
         scores, levels, labels = _grade(np.minimum(rest.scores, reading.scores[excused]), thresholds[excused])
         for i, row, level, label in zip(excused, scores.tolist(), levels.tolist(), labels.tolist(), strict=True):
@@ -66,21 +70,19 @@ def decide(items: Sequence[Item], reader: Reader, policy: Policy, model: str) ->
             verdict.action, verdict.label, verdict.spans = ACTIONS[level], names[label] if level else None, []
             verdict.scores = dict(zip(names, row, strict=True))
         _add_spans([verdicts[i] for i in excused], rest, levels, labels)
+        if abstains is not None and rest.abstains is not None:
+            abstains[excused] = rest.abstains
     for i, hit in hits.items():
         _deny(verdicts[i], hit)
 
-    if reading.abstains is not None:
-        abstains = reading.abstains.copy()
-        if excused:
-            abstains[excused] = rest.abstains  # pyright: ignore[reportPossiblyUnboundVariable]
-        for i in np.flatnonzero(abstains).tolist():
-            if langs[i] in ensemble.languages:
-                escalate(verdicts[i], policy.rules.abstain, "abstain", texts[i])
+    if abstains is not None:
+        for i in np.flatnonzero(abstains & wary).tolist():
+            escalate(verdicts[i], policy.rules.abstain, "abstain", texts[i])
         return verdicts
     heavy = reading.unresolved >= np.maximum(DISGUISED_CHARACTERS, DISGUISED_SHARE * reading.widths)
     suspect = (reading.unresolved > 1) & (reading.scores >= SUSPECT_SCORE * thresholds[:, 0]).any(1)
     suspect[excused] = False
-    for i in np.flatnonzero((heavy | suspect) & main).tolist():
+    for i in np.flatnonzero((heavy | suspect) & wary).tolist():
         if i not in hits or not hits[i].allowed or _outside(texts[i], hits[i]) >= DISGUISED_CHARACTERS:
             escalate(verdicts[i], policy.rules.disguised, "disguised", texts[i])
     return verdicts

@@ -15,6 +15,7 @@ SPECIAL = ("<pad>", "<unknown>", "<number>", "<link>", "<mention>")
 LANGUAGES = ("de", "en")  # the columns of `zipfs`
 # What a word is among the seed terms. Those from MILD on can be abuse.
 KINDS = ("", "harmless", "person", "nice", "mild", "noun", "adj", "curse")
+CHINESE_SLANG = 1 << 31  # the bit of `foreign` for initials such as nmsl
 MILD = KINDS.index("mild")
 
 

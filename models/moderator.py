@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 from ..schemas import Reason, Verdict
 from .decision import Item, decide, escalate, merge
 from .engine import Engine, OnnxEngine
-from .language import UNDETERMINED, primary
+from .language import CHINESE, UNDETERMINED, primary
 from .policy import Policy
 from .readers import CharacterReader, Reader, WordReader, open_reader
 from .repository import Repository
@@ -163,50 +163,50 @@ class Moderator:
     def _judge(
         self, texts: list[str], tags: Sequence[str | None], scenes: Sequence[str | None]
     ) -> Steps[list[Verdict]]:
-        readers, default = self.readers, self.readers[self.languages[0]]
+        readers, router, default = self.readers, self._router, self.readers[self.languages[0]]
         work: dict[Reader, list[Item]] = defaultdict(list)
-        unsupported, unreadable, guessed = [], set(), set()
+        unsupported: dict[int, bool] = {}  # and whether no model can read the main language
+        guessed, seconds = set(), set()
         for i, (text, tag, scene) in enumerate(zip(texts, tags, scenes, strict=True)):
             tag = (tag and primary(tag)) or None
-            lang, also, foreign, unsure = self._router.route(text, tag if tag in readers else None)
+            lang, also, foreign, unsure = router.route(text, tag if tag in readers else None)
             # What is in no served language is still read by the nearest model, for the policy's terms and a score.
             reader = readers.get(lang) or (readers.get("en", default) if lang == UNDETERMINED else default)
-            work[reader].append((i, text, tag or lang, scene, True))
-            foreign |= (tag or lang) not in readers
-            asked = {reader}
+            langs, asked = (tag or lang,), set()
             for other, part in also:
-                if other not in readers:
-                    foreign |= self._router.holds(other, part)
-                elif readers[other] not in asked:
-                    asked.add(readers[other])
-                    work[readers[other]].append((i, part, other, scene, False))
-            if foreign:
-                unsupported.append(i)
-                if lang == UNDETERMINED:
-                    unreadable.add(i)
+                second = readers.get(other)
+                if second is None:
+                    foreign |= router.holds(other, part)
+                elif second is reader:
+                    langs += (other,) * router.holds(other, part)
+                elif second not in asked:
+                    asked.add(second)
+                    wary = other != CHINESE and (router.holds(other, part) or router.is_hidden(part))
+                    work[second].append((i, part, (other,), scene, wary))
+                    seconds.add((i, second))
+            work[reader].append((i, text, langs, scene, True))
+            if foreign or langs[0] not in readers:
+                unsupported[i] = lang not in readers
             elif unsure and not tag:
                 guessed.add(i)
 
         verdicts: list[Verdict] = [self.unjudged("error")] * len(texts)
-        seconds = []
+        additions = []
         for reader, items in work.items():
             found = yield from decide(items, reader, self._policy, self.model)
-            for (i, part, lang, _, main), verdict in zip(items, found, strict=True):
-                if main:
-                    verdicts[i] = verdict
+            for item, verdict in zip(items, found, strict=True):
+                if seconds and (item[0], reader) in seconds:
+                    additions.append((item[0], verdict, reader))
                 else:
-                    if verdict.reason == "abstain" and not self._router.holds(lang, part):  # a name, or a brand
-                        verdict.action = "pass"
-                    seconds.append((i, verdict, reader))
-        for i, verdict, reader in sorted(seconds, key=lambda second: (second[0], second[1].lang)):
+                    verdicts[item[0]] = verdict
+        for i, unreadable in unsupported.items():
+            # A model takes foreign words for disguises of its own, so its opinion of them does not count.
+            if unreadable and verdicts[i].reason != "deny_term":
+                verdicts[i].action, verdicts[i].reason, verdicts[i].label, verdicts[i].spans = "pass", "score", None, []
+        for i, verdict, reader in sorted(additions, key=lambda addition: (addition[0], addition[1].lang)):
             merge(verdicts[i], verdict, texts[i], reader.normaliser, i in guessed)
-        action = self._policy.rules.unsupported_language
         for i in unsupported:
-            verdict = verdicts[i]
-            # A model takes foreign words for disguises of its own, so its score alone never blocks them.
-            if i in unreadable and verdict.action != "pass" and verdict.reason != "deny_term":
-                verdict.action = "review" if action == "pass" else "pass"
-            escalate(verdict, action, "unsupported_language", texts[i])
+            escalate(verdicts[i], self._policy.rules.unsupported_language, "unsupported_language", texts[i])
         return verdicts
 
 

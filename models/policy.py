@@ -64,14 +64,18 @@ class Policy:
         except (tomllib.TOMLDecodeError, PolicyError) as error:
             raise PolicyError(f"policy {path}: {error}") from error
 
-    def thresholds(self, ensemble: Ensemble, langs: Sequence[str], scenes: Sequence[str | None]) -> np.ndarray:
-        """[texts or 1, review and block, labels]."""
+    def thresholds(
+        self, ensemble: Ensemble, langs: Sequence[tuple[str, ...]], scenes: Sequence[str | None]
+    ) -> np.ndarray:
+        """[texts or 1, review and block, labels]: the lowest of each text's languages."""
         if not self._thresholds:
             return self._resolve(ensemble, "", None)[None]
-        contexts: dict[tuple[str, str | None], int] = {}
+        contexts: dict[tuple[tuple[str, ...], str | None], int] = {}
         keys = zip(langs, scenes, strict=True)
         index = [contexts.setdefault(key, len(contexts)) for key in keys]
-        return np.stack([self._resolve(ensemble, *key) for key in contexts])[index]
+        return np.stack([np.min([self._resolve(ensemble, one, scene) for one in some], 0) for some, scene in contexts])[
+            index
+        ]
 
     def _resolve(self, ensemble: Ensemble, lang: str, scene: str | None) -> np.ndarray:
         labels = ensemble.labels

@@ -93,6 +93,10 @@ def activate(path: Path, version: str) -> None:
     known = sorted(file.stem.removeprefix("manifest-") for file in path.glob("manifest-*.json"))
     if version not in known:
         raise RepositoryError(f"{path} has no version {version}; it has: {', '.join(known) or 'none'}")
+    for ensemble in _read_manifest(version_manifest(path, version)).ensembles:
+        for model in (ensemble.name, *(step_name(ensemble.name, step) for step in STEP_OUTPUTS)):
+            if not (path / model).is_dir():
+                raise RepositoryError(f"version {version} needs {path / model}, which is gone")
     partial = path / f"{MANIFEST}.partial"
     with partial.open("wb") as file:
         file.write(version_manifest(path, version).read_bytes())

@@ -109,4 +109,12 @@ def infer(ids: np.ndarray, bounds: np.ndarray, ensemble: Ensemble, columns: int)
             evidence[target] = answer[EVIDENCE].reshape(-1, len(ensemble.labels)).take(cells, axis=0)
     positions += np.repeat(rows.starts, counts)
     scores, abstains, unresolved = (ragged.reduce(np.maximum, x, rows.bounds) for x in (scores, abstains, unresolved))
-    return Answers(scores, abstains > 0, unresolved, written, positions, row_bounds[rows.bounds], evidence)
+    return Answers(
+        scores,
+        (abstains > 0) & (scores.max(1) < 0.5),
+        unresolved,
+        written,
+        positions,
+        row_bounds[rows.bounds],
+        evidence,
+    )

@@ -6,7 +6,7 @@ the corrector either leaves the pieces or writes one option in place of them all
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -33,7 +33,8 @@ _PART = rf"(?:{_LETTER}|[@$*€])"
 _SIGN = r"(?:[^\w ]|_)"
 _LINK = r"(?:https?://|www\.)[!-~]+"
 _SINGLE = rf"(?:ss|{_PART}|[!|])"  # ß is folded to ss
-_SPACED = rf"(?<![a-z]'){_PART}(?P<gap>(?:{_SIGN}| ){{1,3}}){_SINGLE}(?:(?P=gap){_SINGLE})+(?!{_PART}|'[a-z])"
+_GAPS = rf"(?:[ ._-]{_SINGLE}){{4,}}|(?P<gap>(?:{_SIGN}| ){{1,3}}){_SINGLE}(?:(?P=gap){_SINGLE})+"
+_SPACED = rf"(?<![a-z]'){_PART}(?:{_GAPS})(?!{_PART}|'[a-z])"
 _TOKEN = re.compile(
     rf"[a-zäöü]{{2,}}+(?= |$)|(?P<link>{_LINK})|(?P<spaced>{_SPACED})"
     rf"|(?:#|(?<!\S)[!|](?=[a-z]{{2}}))?{_PART}++(?:{_SIGN}{{1,4}}(?!{_LINK}){_PART}++)*+|(?P<sign>{_SIGN})(?P=sign)*"
@@ -41,6 +42,7 @@ _TOKEN = re.compile(
 _PARTS = re.compile(rf"{_LETTER}+(?:'[a-z]{{1,2}}\b)?|({_SIGN})\1*")
 _RUNS = re.compile("[a-zäöü]+")
 _NUMBER = re.compile(r"[\W_]*\d[\W\d_]*")
+_STARRED = re.compile(r"([a-zäöü]{3,})[*:_](?:in|innen|r|n)|([a-zäöü]{5,})\*")  # for gender, or a footnote
 _TRIPLE = re.compile(r"(.)\1\1")
 
 
@@ -77,7 +79,8 @@ class Tokeniser:
         plain: list[int] = []  # id, start and end of each word
         odd: list[int] = []  # row, shape, reach and options of each word that is no core word on its own
         counts, nothing = [0], [0] * OPTIONS
-        for text, offset in zip(source.texts(), source.bounds.tolist(), strict=False):
+        raw = ragged.to_code_points("".join(texts))[source.origins]
+        for text, offset in zip(_with_flags(source, raw).texts(), source.bounds.tolist(), strict=False):
             for token, start, form in self._tokens(text):
                 start += offset
                 if (id := ids.get(token, core)) < core:
@@ -95,7 +98,7 @@ class Tokeniser:
         special = special[special[:, 1] > 0]
         at = special[:, 0]
         rows[at, SHAPE], reaches[at], rows[at, FIRST_OPTION:] = special[:, 1], special[:, 2], special[:, 3:]
-        rows[:, SHAPE] += _cases(texts, source, starts, ends)
+        rows[:, SHAPE] += _cases(raw, starts, ends)
         return Words(rows, starts, ends, reaches, np.array(counts))
 
     def _tokens(self, text: str) -> Iterator[tuple[str, int, str | None]]:
@@ -136,6 +139,8 @@ class Tokeniser:
             return self._group(token, BROKEN, self._parts(token, self._whole), exact)
         if token[0] == "#" and token[1:].isalpha():
             return [*self._whole("#"), *_moved(self._lay_out(token[1:]), 1)]
+        if (starred := _STARRED.fullmatch(token)) and (starred[1] or starred[2]) in lexicon.ids:
+            return self._parts(token, self._whole)
         if token.isalpha():
             return self._letters(token, self.speller.options(token))
         if token[0] == "@":  # a name, or a short word with @ for its a
@@ -146,7 +151,7 @@ class Tokeniser:
         kind = HASHTAG if token[0] == "#" else DIGITS if token.isalnum() else SIGNS
         if token.isalnum():
             pieces = [Piece(*piece) for piece in self.speller.split(unleet(token))] if not token[-1].isdigit() else []
-            runs = [piece for run in _RUNS.finditer(token) for piece in _moved(self._whole(run[0]), run.start())]
+            runs = [piece for run in _RUNS.finditer(token) for piece in _moved(self._pieces(run[0]), run.start())]
             return self._group(token, kind, pieces or runs or self._whole(token), options)
         parts = self._parts(token, self._whole)
         strange = any(
@@ -171,17 +176,21 @@ class Tokeniser:
         id = self._lexicon.ids.get(token, UNKNOWN)
         return [Piece(id if id < self._lexicon.core else UNKNOWN, 0, len(token))]
 
-    def _letters(self, token: str, options: list[int], halve: bool = True) -> list[Piece]:
+    def _pieces(self, token: str) -> list[Piece]:
         lexicon = self._lexicon
-        # English writes compounds apart, so one of its rare words is a name or a term, whatever it seems to hold.
         id = lexicon.ids.get(token)
-        english = id is not None and lexicon.zipfs[id, 1] > lexicon.zipfs[id, 0]
+        if id is not None and id < lexicon.core:
+            return self._whole(token)
         pieces = [Piece(*piece) for piece in self.speller.split(token)]
-        if english and len(pieces) > 1 and any(lexicon.rude[piece.id] for piece in pieces):
-            pieces = []
-        if not pieces and not options and id is None and halve and (halves := self._halves(token)):
-            return halves
-        return self._group(token, LETTERS, pieces or self._whole(token), options)
+        # English writes compounds apart, so one of its rare words is a name or a term, whatever it seems to hold.
+        english = id is not None and lexicon.zipfs[id, 1] > lexicon.zipfs[id, 0]
+        hidden = english and len(pieces) > 1 and any(lexicon.rude[piece.id] for piece in pieces)
+        return pieces if pieces and not hidden else self._whole(token)
+
+    def _letters(self, token: str, options: list[int], halve: bool = True) -> list[Piece]:
+        pieces = self._pieces(token)
+        strange = pieces[0].id == UNKNOWN and not options and token not in self._lexicon.ids
+        return (strange and halve and self._halves(token)) or self._group(token, LETTERS, pieces, options)
 
     def _halves(self, token: str) -> list[Piece]:
         """A compound with a fault in one half: the longest word at either end, and the rest with its options."""
@@ -199,20 +208,23 @@ class Tokeniser:
     def _spaced(self, token: str) -> list[Piece]:
         """ "i h a t e": the letters of each word that the run holds are one group."""
         match = _TOKEN.match(token)
-        gap = len(match["gap"] or "") if match else 0
+        gap = len(match["gap"] or " ") if match else 1
         places = [i for one in re.finditer(rf"(ss|.).{{0,{gap}}}", token) for i in range(*one.span(1))]
         joined = "".join(token[i] for i in places)
         if sum(map(str.isalnum, joined)) < 2:
             return self._parts(token, self._whole)
         options, cuts = self.speller.options(joined), [0, len(joined)]
         if not any(edits(option) == 0 for option in options) and joined not in self._lexicon.ids:
-            cuts = [0, *(end for _, _, end in self.speller.split(unleet(joined), 22) or [(0, 0, len(joined))])]
+            if joined[0] in "ai" and any(edits(option) == 0 for option in self.speller.options(joined[1:])):
+                cuts = [0, 1, len(joined)]
+            elif words := self.speller.split(unleet(joined), 22):
+                cuts = [0, *(end for _, _, end in words)]
         pieces = []
         for first, last in pairwise(cuts):
             start, end = places[first], places[last - 1] + 1
             singles = [piece for i in places[first:last] for piece in _moved(self._whole(token[i]), i - start)]
             if last - first > 1:
-                options = self.speller.options(" ".join(joined[first:last]))
+                options = self.speller.options(word if "*" in (word := joined[first:last]) else " ".join(word))
                 singles = self._group(token[start:end], SPACED, singles, options)
             pieces += _moved(singles, start)
         return pieces
@@ -239,8 +251,16 @@ class Tokeniser:
         return [head, *(piece._replace(shape=shape + FOLLOWS, reach=piece.end, options=()) for piece in pieces[1:])]
 
 
-def _cases(texts: Sequence[str], source: Normalised, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    raw = ragged.to_code_points("".join(texts))[source.origins]
+def _with_flags(source: Normalised, raw: np.ndarray) -> Normalised:
+    """Regional indicators are folded to letters, but side by side they show as a country's flag."""
+    _, starts, ends = ragged.runs(np.flatnonzero((raw >= 0x1F1E6) & (raw <= 0x1F1FF)), source.bounds)
+    together = (ends - starts > 1) & (source.origins[ends - 1] - source.origins[starts] == ends - 1 - starts)
+    code_points = source.code_points.copy()
+    code_points[ragged.ranges(starts[together], (ends - starts)[together])] = ord("⚑")
+    return replace(source, code_points=code_points)
+
+
+def _cases(raw: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
     upper = ((raw >= ord("A")) & (raw <= ord("Z"))) | ((raw >= ord("À")) & (raw <= ord("Þ")))
     totals = ragged.bounds_of(upper)
     count, first = totals[ends] - totals[starts], upper[starts]

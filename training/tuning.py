@@ -38,7 +38,7 @@ from .trained import Trained
 
 FEWEST_ROWS = 50
 FEWEST_EXAMPLES = 10  # of each class, to learn a new label or to calibrate one
-MOST_STEPS = 6000
+FEWEST_STEPS, MOST_STEPS = 120, 6000
 MOST_HELD_OUT = 3000
 REHEARSED = 4000
 CHUNK = 256
@@ -46,10 +46,10 @@ CHUNK = 256
 
 @dataclass(frozen=True)
 class Tuning:
-    epochs: float = 6
-    learning_rate: float = 1.5e-3
+    epochs: float = 8
+    learning_rate: float = 1e-3
     own_rows: int = 72  # of a batch
-    rehearsed_rows: int = 24
+    rehearsed_rows: int = 48
     disguised_share: float = 0.3
     dropout: float = 0.25
 
@@ -112,7 +112,7 @@ def tune(base: Trained, own: Labelled, folder: Path, tuning: Tuning = Tuning()) 
     truth = own.truth[:, [own.labels.index(label) for label in labels]]
     held = [i for i, text in enumerate(own.texts) if is_held_out(text)]
     taught = sorted(set(range(len(own))) - set(held))
-    steps = min(max(math.ceil(tuning.epochs * len(taught) / tuning.own_rows), 30), MOST_STEPS)
+    steps = min(max(math.ceil(tuning.epochs * len(taught) / tuning.own_rows), FEWEST_STEPS), MOST_STEPS)
     taught = rng.sample(taught, min(len(taught), steps * tuning.own_rows))
 
     encoder, (disguise, seeds) = _encoder(base), _tools(base, own.texts)

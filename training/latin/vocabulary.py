@@ -12,7 +12,7 @@ import wordfreq
 from confusable_homoglyphs.confusables import confusables_data
 
 from ...models import spelling
-from ...models.lexicon import KINDS, LANGUAGES, MILD, SPECIAL, Lexicon, pack_lines
+from ...models.lexicon import CHINESE_SLANG, KINDS, LANGUAGES, MILD, SPECIAL, Lexicon, pack_lines
 from .. import seed_data
 from ..folding import fold_arrays, folds
 from .corpora import SEEDS
@@ -139,6 +139,9 @@ def build(texts: Iterable[str], recipe: VocabularyRecipe) -> Lexicon:
         for word, there in _zipfs(lang, FOREIGN_WORDS).items():
             if len(word) > 1 and there >= zipf(word) + TYPICAL and word not in kinds and word not in evasive:
                 foreign[word] |= 1 << bit
+    for word in (fold(word) for term in seed_data.terms() for word in (term.plain, *term.stand_ins)):
+        if re.fullmatch("[b-df-hj-np-tv-z]{2,}", word) and zipf(word) < 42 and kinds.get(word, 0) < MILD:
+            foreign[word] = CHINESE_SLANG
     words = [*core, *sorted({*commonest(recipe.listed), *foreign} - {*core, *evasive})]
     ids = {word: id for id, word in enumerate(core)}
     meant = {spelling.outline(word): ids[plain] for word, plain in evasive.items() if plain in ids and "*" not in word}
