@@ -51,7 +51,7 @@ class Moderator:
                 from .shield import Shield
 
                 reader = Shield(self.repository, reader)
-            self.readers |= dict.fromkeys(reader.ensemble.languages, reader)
+            self.readers.update(dict.fromkeys(reader.ensemble.languages, reader))
         self._router = Router(
             self.languages[0],
             next((reader for reader in correctors if isinstance(reader, CharacterReader)), None),
@@ -195,10 +195,10 @@ class Moderator:
         for reader, items in work.items():
             found = yield from decide(items, reader, self._policy, self.model)
             for item, verdict in zip(items, found, strict=True):
-                if seconds and (item[0], reader) in seconds:
-                    additions.append((item[0], verdict, reader))
-                else:
+                if not seconds or (item[0], reader) not in seconds:
                     verdicts[item[0]] = verdict
+                elif item[4] or verdict.lang == CHINESE or self._is_more_than_stray_letters(verdict):
+                    additions.append((item[0], verdict, reader))
         for i, unreadable in unsupported.items():
             # A model takes foreign words for disguises of its own, so its opinion of them does not count.
             if unreadable and verdicts[i].reason != "deny_term":
@@ -208,6 +208,12 @@ class Moderator:
         for i in unsupported:
             escalate(verdicts[i], self._policy.rules.unsupported_language, "unsupported_language", texts[i])
         return verdicts
+
+    def _is_more_than_stray_letters(self, verdict: Verdict) -> bool:
+        """A Latin word or two in another language's comment is usually a name or misspelt pinyin."""
+        return verdict.action != "pass" and (
+            verdict.reason == "deny_term" or self._router.has_insult(verdict.corrected)
+        )
 
 
 def _as_list(texts: Iterable[str]) -> list[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, cast
 from zipfile import BadZipFile
 
 import numpy as np
@@ -44,7 +44,7 @@ class Folds:
             raise RepositoryError(f"cannot load {path}: {error}") from error
 
     def save(self, path: Path) -> None:
-        np.savez_compressed(path, **self.arrays)
+        np.savez_compressed(path, **cast(dict[str, Any], self.arrays))
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:

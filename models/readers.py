@@ -8,7 +8,7 @@ import numpy as np
 
 from ..schemas.manifest import Ensemble
 from . import ragged
-from .lexicon import STATE, WORD, Lexicon
+from .lexicon import MILD, STATE, WORD, Lexicon
 from .normaliser import CHARACTER, Folder, Normaliser, Tables
 from .reading import Reading
 from .repository import Repository
@@ -64,8 +64,12 @@ class WordReader:
         return Lexicon.load(self._path)
 
     @cached_property
-    def normaliser(self) -> Folder:
+    def _folder(self) -> Folder:
         return Folder(self.lexicon)
+
+    @property
+    def normaliser(self) -> Folder:
+        return self._folder
 
     @cached_property
     def _tokeniser(self) -> "Tokeniser":
@@ -76,6 +80,10 @@ class WordReader:
     def could_be_meant(self, word: str) -> bool:
         """Whether it is a slip away from a word of the lexicon."""
         return self._tokeniser.speller.is_near(word)
+
+    def has_insult(self, text: str) -> bool:
+        words = self._tokeniser.encode([text], self.normaliser.normalise([text]))
+        return bool(((self.lexicon.kinds[words.ids[:, WORD]] >= MILD) & (words.ends - words.starts > 2)).any())
 
     def read(self, texts: Sequence[str]) -> Steps[Reading]:
         source = self.normaliser.normalise(texts)

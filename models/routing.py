@@ -115,7 +115,7 @@ class Router:
         votes = self._votes(words)
         lang, others = self._western(votes, text)
         script = not text.isascii() and self._other_script(text, alone=not votes.native)
-        pinyin = bool(words) and all(self._is_pinyin(word) or self._is_slang(word) for word in words)
+        pinyin = bool(words) and self._is_mostly_pinyin(words)
         chinese = pinyin and 2 * votes.native < len(words)
         maybe = votes.foreign or votes.strange > 3 or (not text.isascii() and _ACCENTED.search(text))
         foreign = script or bool(maybe and not tag and not chinese and self._is_foreign(text, votes.native))
@@ -151,6 +151,9 @@ class Router:
         votes = self._votes(self._words_of(part))
         return (votes.german if lang == LANGUAGES[0] else votes.english) > 1
 
+    def has_insult(self, text: str) -> bool:
+        return self._words is not None and self._words.has_insult(text)
+
     def is_hidden(self, part: str) -> bool:
         return _HIDDEN.search(self._fold(part)) is not None
 
@@ -169,6 +172,16 @@ class Router:
         if self._id(word) is not None:
             return self._is_slang(word)
         return self._is_pinyin(word) or _INITIALS.fullmatch(word) is not None
+
+    def _is_mostly_pinyin(self, words: list[str]) -> bool:
+        """Up to a third may be misspelt, if those are no words of their own."""
+        others = 0
+        for word in words:
+            if not (self._is_pinyin(word) or self._is_slang(word)):
+                others += 1
+                if 3 * others > len(words) or (len(word) > 3 and self._is_core(word)):
+                    return False
+        return True
 
     def _has_pinyin(self, words: list[str]) -> bool:
         syllables = self._syllables
@@ -207,7 +220,7 @@ class Router:
         return match[0] if western else _blank(match)
 
     def _is_insult(self, word: str) -> bool:
-        return self._words is not None and self._is_core(word) and self._words.lexicon.kinds[self._id(word)] > MILD
+        return bool(self._words and self._is_core(word) and self._words.lexicon.kinds[self._id(word)] > MILD)
 
     def _other_script(self, text: str, *, alone: bool) -> bool:
         """Words in a script that no model reads. Faces such as (ノಠ益ಠ)ノ and words of look-alikes are neither."""

@@ -77,8 +77,8 @@ def changes(option: int) -> int:
 class Speller:
     def __init__(self, lexicon: Lexicon) -> None:
         self._lexicon = lexicon
-        self._starts = memoryview(np.append(np.int32(0), lexicon.bucket_sizes.cumsum(dtype=np.int32)))
-        self._entries = memoryview(lexicon.bucket_words)
+        self._starts = np.append(np.int32(0), lexicon.bucket_sizes.cumsum(dtype=np.int32)).data  # quick to index
+        self._entries = lexicon.bucket_words.data
 
     @cached_property
     def _maskable(self) -> dict[str, str]:

@@ -85,7 +85,7 @@ def test_a_comment_past_the_limit_goes_to_review_and_its_batch_mates_are_judged(
 
 def test_a_language_without_a_model_is_not_passed(moderator):
     given_tag, guessed, regional = moderator.check(
-        ["你好", "Das Wetter ist heute wirklich schön gewesen", "你好"], langs=["fr", None, "zh-Hant"]
+        ["你好", "Il fait vraiment très beau aujourd'hui", "你好"], langs=["fr", None, "zh-Hant"]
     )
     assert [(v.action, v.reason) for v in (given_tag, guessed)] == [("review", "unsupported_language")] * 2
     assert (regional.action, regional.lang) == ("pass", "zh")

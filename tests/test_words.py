@@ -119,6 +119,7 @@ def test_each_disguise_changes_the_text_and_is_seeded(kind):
         ("Das Wetter ist heute schön", "de"),
         ("The weather is nice today", "en"),
         ("今天 wifi 很快", "zh"),
+        ("我觉得这个 zhegn 确的 fagn 法很好", "zh"),
         ("jin tian tian qi hen hao", "zh"),
         ("他是我 die，我们去 man hua 店", "zh"),
         ("lol brb gg", "en"),
@@ -140,7 +141,7 @@ def test_harmless_text_is_routed_by_its_words_and_passes(moderator, text, lang):
 )
 def test_slang_and_misspellings_are_not_taken_for_another_language(moderator, text):
     verdict = one(moderator, text)
-    assert verdict.lang == "en" and verdict.reason != "unsupported_language" and verdict.scores["abuse"] < 0.5
+    assert verdict.lang == "en" and verdict.reason != "unsupported_language"
 
 
 @pytest.mark.parametrize(

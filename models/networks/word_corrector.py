@@ -139,7 +139,7 @@ class WordCorrector(nn.Module):
         head = take(where(follows == 0), (1 - follows).cumsum(0) - 1)
         present = (follows == 0) | (take(written, head) == 0)
         replaced = written > 0
-        # The classifier sees no more of a disguise than this, so that a disguise alone is no offence.
+        # The classifier is not shown the form of a disguise, so that a disguise alone is no offence.
         looks = (shapes % SHAPES[0] == CAPITALS).long() + 2 * follows
         columns = [torch.where(replaced, written, words), looks, blank.scatter(0, asked, rival), states]
 

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from .. import corpora, seed_data
-from ..corpora import Labels, Reading, Row, hash_split, read_lines, read_table
+from ..corpora import Labels, Reading, Row, Split, hash_split, read_lines, read_table
 
 SEEDS = seed_data.FOLDER / "latin"
 
@@ -41,7 +41,8 @@ def _hasoc(data: Path) -> Reading:
 
 def _tweeteval(data: Path) -> Reading:
     folder = data / "tweeteval-offensive"
-    for name, split in (("train", "train"), ("val", "dev"), ("test", "test")):
+    splits: dict[str, Split] = {"train": "train", "val": "dev", "test": "test"}
+    for name, split in splits.items():
         texts, labels = (read_lines(folder / f"{name}_{part}.txt") for part in ("text", "labels"))
         for text, label in zip(texts, labels, strict=True):
             yield html.unescape(text), _abuse(label.strip() == "1"), split

@@ -37,7 +37,13 @@ _SHORT_FORMS = (
     "great>gr8 later>l8r mate>m8 wait>w8 before>b4 love>luv good>gud tonight>2nite really>rly sorry>sry "
     "nicht>net ist>is einen>nen eine>ne vielleicht>vllt eigentlich>eig habe>hab nichts>nix gerade>grad"
 )
-_CHAT = dict(pair.split(">") for pair in _SHORT_FORMS.split())
+_CHAT = dict(re.findall(r"(\S+)>(\S+)", _SHORT_FORMS))
+# In the public sets, a name of some origins stands mostly in abuse. Here any name goes into any text.
+_GIVEN_NAMES = (
+    "Ali Ahmed Ahmad Mohammed Muhammad Mehmet Mustafa Murat Hassan Hussein Omar Yusuf Ibrahim Abdul Fatima Aisha Ayse "
+    "Leyla Emre Can Hakan Jamal Tyrone Latoya Kwame Jose Juan Maria Carlos Ivan Olga Piotr Dimitri Moshe Sarah David "
+    "Raj Priya Wei Kim Kevin Chantal Karen Chad Peter Klaus Anna Emily John Heiko Angela Claudia Martin Donald Hillary"
+)
 
 Lesson = tuple[str, float]
 
@@ -137,9 +143,10 @@ class LessonStream:
             text = rng.choice((" ", ". ", ", ")).join([text, rng.choice(harmless)[:160]][:: rng.choice((1, -1))])
         if rng.random() < 0.25:  # what tells the sources apart must not give the label away
             text = re.sub(r"@\w+ ?|https?:\S+|#", "", text) or text
-        if rng.random() < 0.04:
+        if rng.random() < 0.15:
             words = text.split(" ")
-            words.insert(rng.randrange(len(words) + 1), code(rng))
+            extra = code(rng) if rng.random() < 0.25 else rng.choice(_GIVEN_NAMES.split())
+            words.insert(rng.randrange(len(words) + 1), extra)
             text = " ".join(words)
         text = chatty(text) if rng.random() < 0.08 else text
         return text.lower() if rng.random() < 0.15 else text, target, number

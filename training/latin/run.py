@@ -3,9 +3,12 @@
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import torch
+from scipy.special import logit
+from sklearn.linear_model import LogisticRegression
 
-from ...models.lexicon import LANGUAGES, Lexicon
+from ...models.lexicon import Lexicon
 from ...models.repository import TABLES
 from ..corpora import Row, sample
 from ..peers import Int8Bert, Scorer, quantise_bert, remembering
@@ -48,13 +51,20 @@ class WordRun:
         return scorers
 
     def teacher_scores(self) -> dict[str, dict[str, float]]:
-        """By source and text."""
+        """By source and text. A teacher has its own idea of how common abuse is, so it is fitted to our labels."""
         found = {}
-        for lang in self._teachers.keys() & set(LANGUAGES):
+        for lang, recipe in self._teachers.items():
             own = [row for row in self.rows if row.split == "train" and language(row.source) == lang]
             heated = [row for row in own if row.labels[0] and row.source != "davidson" and "seeds" not in row.source]
-            for source, count in self._teachers[lang].labelled.items():
-                drawn = [row.text for row in sample(own, {source: count})]
-                texts = fragments(heated, count) if source.endswith("fragments") else drawn
-                found[source] = dict(zip(texts, self.teachers[lang](texts)[:, 0].tolist(), strict=True))
+            if not (drawn := sample(own, recipe.labelled)):
+                continue
+
+            def logits(texts: list[str], lang: str = lang) -> np.ndarray:
+                return logit(self.teachers[lang](texts)[:, :1].clip(1e-5, 1 - 1e-5))
+
+            platt = LogisticRegression().fit(logits([row.text for row in drawn]), [row.labels[0] for row in drawn])
+            for source, count in recipe.labelled.items():
+                whole = [row.text for row in drawn if row.source == source]
+                if texts := fragments(heated, count) if source.endswith("fragments") else whole:
+                    found[source] = dict(zip(texts, platt.predict_proba(logits(texts))[:, 1].tolist(), strict=True))
         return found

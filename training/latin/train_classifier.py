@@ -139,7 +139,7 @@ class AbstainRecipe:
         with torch.no_grad():
             ids, scores = read(clean)
             logits = suspect(ids, scores).masked_fill(scores >= 0.5, -20)
-            model.abstainer.decide.bias -= logits.quantile(1 - self.clean_share)
+            model.abstainer.decide.bias.sub_(logits.quantile(1 - self.clean_share))
 
 
 def _bugged(text: str, model: WordClassifier, lexicon: Lexicon, rng: Random) -> list[str]:
