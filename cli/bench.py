@@ -8,6 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from random import Random
 
+from ..models.language import CHINESE, primary
 from ..schemas.errors import InputError
 from ..schemas.settings import Settings
 from ..training.bench_rows import PEERS, real_rows
@@ -28,7 +29,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--input", type=Path, metavar="FILE", help="your own comments, as `check` reads them (default: public ones)")
     add("--rows", type=int, default=20_000, metavar="N", help="most comments to use (default: 20000)")
     add("--lines", type=int, default=100_000, metavar="N", help="of the large file (default: 100000)")
-    add("--lang", choices=PEERS, default="zh", help="of the public comments and the peer (default: zh)")
     add("--bert", metavar="MODEL", help="the peer: a name or a folder (default: a BERT-base for --lang)")
     add("--no-peer", action="store_true", help="measure TextShield alone, which needs no `train` extra")
     add("--rival", type=Path, metavar="FOLDER", help="another model repository, to be served the same way")
@@ -56,9 +56,11 @@ def run(settings: Settings, args: argparse.Namespace) -> None:
         raise InputError("--rows and --lines must be at least 1")
     if args.plot and (args.plot.suffix.lower() not in (".png", ".svg") or not args.plot.parent.is_dir()):
         raise InputError("--plot needs a .png or .svg file in a folder that exists")
+    if (lang := primary(args.lang or CHINESE)) not in PEERS:
+        raise InputError(f"--lang chooses the public comments and the peer, and is one of: {', '.join(PEERS)}")
     usual = SERVING_PARTS if args.no_peer else [part for part in PARTS if not (args.input and part == "quality")]
     chosen = args.parts or usual
-    public = real_rows(settings.data_dir, args.lang) if not args.input or "quality" in chosen else []
+    public = real_rows(settings.data_dir, lang) if not args.input or "quality" in chosen else []
     rows = (comment for _, comment in every_comment(args.input, settings, args)) if args.input else public
     texts = list(filter(None, dict.fromkeys(row.text.encode(errors="replace").decode() for row in rows)))
     if not texts:
@@ -66,7 +68,7 @@ def run(settings: Settings, args: argparse.Namespace) -> None:
     texts = Random(0).sample(texts, min(args.rows, len(texts)))
 
     bench = Bench(
-        settings, texts, None if args.no_peer else _peer(args.bert or PEERS[args.lang], settings), lines=args.lines
+        settings, texts, None if args.no_peer else _peer(args.bert or PEERS[lang], settings), lines=args.lines
     )
     parts: dict[str, Callable[[], Iterator[Result]]] = {name: getattr(bench, name) for name in SERVING_PARTS}
     if args.plot or not set(chosen) <= set(parts):

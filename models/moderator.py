@@ -182,8 +182,9 @@ class Moderator:
                 elif second not in asked:
                     asked.add(second)
                     wary = other != CHINESE and (router.holds(other, part) or router.is_hidden(part))
-                    work[second].append((i, part, (other,), scene, wary))
-                    seconds.add((i, second))
+                    if wary or other == CHINESE or router.has_insult(part, perhaps=True):
+                        work[second].append((i, part, (other,), scene, wary))
+                        seconds.add((i, second))
             work[reader].append((i, text, langs, scene, True))
             if foreign or langs[0] not in readers:
                 unsupported[i] = lang not in readers

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..schemas.manifest import Ensemble
 from . import ragged
-from .lexicon import MILD, STATE, WORD, Lexicon
+from .lexicon import STATE, WORD, Lexicon
 from .normaliser import CHARACTER, Folder, Normaliser, Tables
 from .reading import Reading
 from .repository import Repository
@@ -81,9 +81,8 @@ class WordReader:
         """Whether it is a slip away from a word of the lexicon."""
         return self._tokeniser.speller.is_near(word)
 
-    def has_insult(self, text: str) -> bool:
-        words = self._tokeniser.encode([text], self.normaliser.normalise([text]))
-        return bool(((self.lexicon.kinds[words.ids[:, WORD]] >= MILD) & (words.ends - words.starts > 2)).any())
+    def has_insult(self, text: str, *, perhaps: bool) -> bool:
+        return self._tokeniser.has_rude_word(self.normaliser.fold(text), perhaps=perhaps)
 
     def read(self, texts: Sequence[str]) -> Steps[Reading]:
         source = self.normaliser.normalise(texts)

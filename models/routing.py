@@ -53,6 +53,11 @@ def _blank(match: re.Match[str]) -> str:
     return " " * len(match[0])
 
 
+def _letters_of(text: str) -> str:
+    """Without its Han characters, which would only be folded and passed over."""
+    return text if text.isascii() else " ".join(part.strip() for part in _NOT_HAN.findall(text))
+
+
 class Router:
     """`words` tells German, English and other languages apart. `default` is for text of no language."""
 
@@ -87,7 +92,7 @@ class Router:
             return Route(tag, [(CHINESE, text)]) if tag else Route(CHINESE)
         han = 0
         if not text.isascii():
-            text, han = _FLAGS.sub(_blank, text), len(_HAN.findall(text))
+            text, han = _FLAGS.sub(_blank, text), len(_NOT_HAN.sub("", text))
         if not han:
             return self._alphabetic(text, tag)
         latin = _NOT_HAN.sub(self._unless_chinese, text)
@@ -104,7 +109,7 @@ class Router:
         return Route(tag or lang, [*others, (CHINESE, self._chinese_part(text))], foreign)
 
     def _words_of(self, text: str) -> list[str]:
-        return _WORDS.findall(_NAMES.sub(" ", self._fold(text)))
+        return _WORDS.findall(_NAMES.sub(" ", self._fold(_letters_of(text))))
 
     def _alphabetic(self, text: str, tag: str | None) -> Route:
         words = self._words_of(text)
@@ -151,11 +156,12 @@ class Router:
         votes = self._votes(self._words_of(part))
         return (votes.german if lang == LANGUAGES[0] else votes.english) > 1
 
-    def has_insult(self, text: str) -> bool:
-        return self._words is not None and self._words.has_insult(text)
+    def has_insult(self, text: str, *, perhaps: bool = False) -> bool:
+        """`perhaps` also counts what the corrector could turn into one."""
+        return self._words is not None and self._words.has_insult(_letters_of(text), perhaps=perhaps)
 
     def is_hidden(self, part: str) -> bool:
-        return _HIDDEN.search(self._fold(part)) is not None
+        return _HIDDEN.search(self._fold(_letters_of(part))) is not None
 
     def _id(self, word: str) -> int | None:
         return self._words.lexicon.ids.get(word) if self._words else None
@@ -207,7 +213,7 @@ class Router:
 
     def _unless_chinese(self, match: re.Match[str]) -> str:
         """A stretch between Han characters is blanked out if it is pinyin, or too short to be a word."""
-        if not _ALPHABETIC.search(match[0]):
+        if len(match[0]) < 2 or not _ALPHABETIC.search(match[0]):
             return _blank(match)
         plain = self._fold(match[0])
         words = _WORDS.findall(plain)

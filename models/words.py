@@ -17,7 +17,7 @@ from . import ragged
 from .language import HAN
 from .lexicon import FIRST_OPTION, LINK, MENTION, NUMBER, SHAPE, UNKNOWN, WORD, Lexicon
 from .normaliser import Normalised
-from .spelling import OPTIONS, Speller, edits, pack_digits, unleet
+from .spelling import OPTIONS, WORD_IDS, Speller, edits, pack_digits, unleet
 
 COLUMNS = FIRST_OPTION + OPTIONS
 # The digits of a shape: case, whether the piece follows another, form, pieces, how common as written, length, repeats.
@@ -100,6 +100,17 @@ class Tokeniser:
         rows[at, SHAPE], reaches[at], rows[at, FIRST_OPTION:] = special[:, 1], special[:, 2], special[:, 3:]
         rows[:, SHAPE] += _cases(raw, starts, ends)
         return Words(rows, starts, ends, reaches, np.array(counts))
+
+    def has_rude_word(self, text: str, *, perhaps: bool) -> bool:
+        """In one normalised text. With `perhaps`, an option for a token that is no word counts too."""
+        rude = self._lexicon.rude
+        for token, _, form in self._tokens(text):
+            for piece in self._lay_out(token, form):
+                if rude[piece.id] and piece.end - piece.start > 2:
+                    return True
+                if perhaps and any(rude[option % WORD_IDS] and edits(option) <= 1 for option in piece.options):
+                    return True
+        return False
 
     def _tokens(self, text: str) -> Iterator[tuple[str, int, str | None]]:
         """Token, start and form. A word that spaces have broken is one token."""
