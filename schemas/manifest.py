@@ -31,7 +31,7 @@ class Ensemble(BaseModel):
     suspicion: float = Field(0, ge=0, description="log-odds added to a row's scores for each unresolved character")
     thresholds: dict[str, Thresholds]
     classifier_batch_size: int | None = Field(
-        None,
+        default=None,
         ge=1,
         description="set if the classifier is a user's own, called apart from the corrector: most rows a call",
     )

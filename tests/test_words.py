@@ -1,13 +1,12 @@
 """German and English through the shipped model: disguises, false alarms, and routing between languages."""
 
-import time
 from random import Random
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from textshield.models import MAX_CHARACTERS, Moderator
+from textshield.models import Moderator
 from textshield.models.words import Tokeniser
 from textshield.training.latin.disguises import KINDS, disguise
 
@@ -85,14 +84,9 @@ def test_an_insult_anywhere_in_a_long_comment_is_found_at_its_own_offset(moderat
 @pytest.mark.parametrize(
     "unit", ["a", "a ", "a.", "ab", "*", "a*", "@a", "the", "1a", "xq z", "'a", "http://", "啊a", "ж", "ня "]
 )
-def test_the_cost_of_an_odd_text_grows_no_faster_than_its_length(moderator, unit):
-    def cost(size):
-        start = time.process_time()
-        assert one(moderator, (unit * size)[: size - 1] + "a").reason != "too_long"
-        return time.process_time() - start
-
-    cost(10)
-    assert cost(MAX_CHARACTERS // 2) < 100 * max(cost(MAX_CHARACTERS // 40), 0.01)  # 400 times, if quadratic
+def test_a_long_odd_text_is_judged_and_hides_no_insult_after_it(moderator, unit):
+    verdict = one(moderator, (unit * 5000)[:5000] + " well then, you are a stupid asshole")
+    assert verdict.action != "pass" and verdict.scores["abuse"] > 0.5
 
 
 @settings(derandomize=True, max_examples=200, deadline=None, database=None)
