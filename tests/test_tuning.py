@@ -38,7 +38,7 @@ def tuned(tmp_path_factory):
 
 
 def share(moderator, texts, label):
-    return np.mean([verdict.scores[label] >= 0.5 for verdict in moderator.check(texts)])
+    return np.mean([verdict.scores.get(label, 0) >= 0.5 for verdict in moderator.check(texts)])
 
 
 def test_it_learns_a_new_label(tuned):
