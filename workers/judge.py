@@ -23,6 +23,7 @@ log = structlog.get_logger(__name__)
 
 # A user's BERT on a CPU would take minutes over a full batch, which looks like a stall and holds up a stop.
 SHIELD_BATCH_SIZE = 16
+SMALLEST_HALF = 10  # below this, a second request costs more than it saves
 RETRY_SECONDS = 0.5
 WATCH_SECONDS = 1.0
 RELOAD_TURNS = 5
@@ -101,7 +102,7 @@ class Judge:
         strikes = 0
         while comments:
             try:
-                verdicts = await self.moderator.acheck(**columns(comments))
+                verdicts = await self._check(comments)
             except Exception as error:  # a bug that one comment sets off must not stop the stream either
                 self._health.beat()
                 self._metrics.retries.labels("engine").inc()
@@ -121,6 +122,23 @@ class Judge:
                 self._note_answer()
                 return list(verdicts)
         return []
+
+    async def _check(self, comments: list[Comment]) -> list[Verdict]:
+        """Triton gets two halves at once, so that its classifier has one while its corrector has the other.
+
+        Two chunks in flight do that only when both are full: otherwise a small one trails each large one.
+        """
+        half = len(comments) // 2
+        halved = self._triton is not None and half >= SMALLEST_HALF and len(comments) < self.batch_size()
+        parts = [comments[:half], comments[half:]] if halved else [comments]
+        verdicts = []
+        for result in await asyncio.gather(
+            *(self.moderator.acheck(**columns(part)) for part in parts), return_exceptions=True
+        ):
+            if isinstance(result, BaseException):
+                raise result
+            verdicts += result
+        return verdicts
 
     def _note_answer(self) -> None:
         self._answered = time.monotonic()

@@ -134,7 +134,7 @@ class Load:
                     raise ProcessError(f"{len(numbers)} comments got no verdict at {rate:g} a second")
                 if elapsed >= next_write:
                     due = min(int(elapsed * rate) + 1, len(texts))
-                    self._traffic.send(zip(ids[sent:due], texts[sent:due], strict=True))
+                    self._traffic.send_batch(zip(ids[sent:due], texts[sent:due], strict=True))
                     sent, next_write = due, max(due / rate, elapsed + linger)
                 messages = self._traffic.receive(max(next_write - elapsed, 0.001))
                 elapsed = time.perf_counter() - start

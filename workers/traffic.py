@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from itertools import cycle
 from typing import Any
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, Producer, TopicPartition
@@ -41,7 +42,8 @@ class Traffic:
         producing = options | {"enable.idempotence": True, "message.max.bytes": 10_000_000} | producer
         self.producer = Producer(producing | {"linger.ms": 0})
         self._batching = Producer(producing | {"linger.ms": 20})
-        self.producer.list_topics(settings.topics[0], timeout=30)
+        topic = settings.topics[0]
+        self._turns = cycle(self.producer.list_topics(topic, timeout=30).topics[topic].partitions)
         reading = {"enable.auto.commit": False, "fetch.wait.max.ms": int(settings.fetch_wait * 1000)}
         reading |= options | {"group.id": settings.group}  # which they never join
         # A consumer serves one thread at a time, and one that polls in a loop would starve the others.
@@ -59,6 +61,16 @@ class Traffic:
         """Write (id, text) pairs, keyed by id, without waiting."""
         for id, text in comments:
             self.producer.produce(self.settings.topics[0], encode({"id": id, "text": text}), id)
+
+    def send_batch(self, comments: Iterable[tuple[str, str]]) -> None:
+        """Write them as one batch to the next partition, as Kafka's producer does with records that have no key.
+
+        The embedded broker answers a fetch with one batch of each partition, so many small ones would queue up in it.
+        """
+        partition = next(self._turns)
+        for id, text in comments:
+            self._batching.produce(self.settings.topics[0], encode({"id": id, "text": text}), partition=partition)
+        self._batching.flush(30)
 
     def stream(self, comments: Iterable[tuple[str, str] | None], seconds: float = 120) -> Iterator[list[Message]]:
         """Write comments with distinct ids as fast as verdicts come back, and yield the outputs as they arrive.
