@@ -3,6 +3,7 @@
 import math
 from collections.abc import Generator
 from dataclasses import dataclass
+from functools import cache
 from typing import TypeVar
 
 import numpy as np
@@ -16,6 +17,7 @@ from .repository import ABSTAIN, CORRECTED, EVIDENCE, LENGTHS, POSITIONS, SCORES
 REQUEST_POSITIONS = 16384
 # No more unresolved characters than this raise a score, so that a disguise alone is no offence.
 COUNTED_CHARACTERS = 3
+FRACTIONS = 4  # of a character. The slight doubts that plain text leaves come to less than one
 
 T = TypeVar("T")
 # Work that needs an engine yields (model, rows) requests and is sent their outputs, so that one piece of
@@ -72,6 +74,19 @@ def group_rows(lengths: np.ndarray, max_rows: int, positions: int = REQUEST_POSI
     return groups
 
 
+def suspected(scores: np.ndarray, unresolved: np.ndarray, suspicion: float) -> np.ndarray:
+    """With so much added to the log-odds for each unresolved character."""
+    odds = _odds(suspicion).take((unresolved * FRACTIONS).astype(np.intp), mode="clip")[:, None]
+    return scores * odds / (1 + scores * (odds - 1))
+
+
+@cache
+def _odds(suspicion: float) -> np.ndarray:
+    """A table, because NumPy's vectorised `exp` may round a value differently by its place in the batch."""
+    steps = range(COUNTED_CHARACTERS * FRACTIONS + 1)
+    return np.array([math.exp(suspicion * step / FRACTIONS) for step in steps], np.float32)
+
+
 def infer(ids: np.ndarray, bounds: np.ndarray, ensemble: Ensemble, columns: int) -> Steps[Answers]:
     """`columns` are those of the corrected ids. A corrector alone gives scores and evidence of 0."""
     rows = _cut(bounds, ensemble.window)
@@ -81,7 +96,7 @@ def infer(ids: np.ndarray, bounds: np.ndarray, ensemble: Ensemble, columns: int)
     ]
 
     scores = np.zeros((len(rows.starts), len(ensemble.labels)), np.float32)
-    unresolved, counts, abstains = np.zeros((3, len(rows.starts)), np.intp)
+    unresolved, (counts, abstains) = np.zeros(len(scores), np.float32), np.zeros((2, len(scores)), np.intp)
     kept = []
     for group, answer in zip(groups, answers, strict=True):
         scores[group], unresolved[group] = answer.get(SCORES, 0), answer[UNRESOLVED][:, 0]
@@ -94,9 +109,7 @@ def infer(ids: np.ndarray, bounds: np.ndarray, ensemble: Ensemble, columns: int)
         kept.append(np.flatnonzero(owned))
 
     # What the corrector could not read may hide evidence, and the classifier alone would take that for its absence.
-    odds = np.array([math.exp(ensemble.suspicion * n) for n in range(COUNTED_CHARACTERS + 1)], np.float32)
-    odds = odds.take(unresolved, mode="clip")[:, None]
-    scores *= odds / (1 + scores * (odds - 1))
+    scores = suspected(scores, unresolved, ensemble.suspicion)
 
     row_bounds = ragged.bounds_of(counts)
     written, positions = np.zeros((row_bounds[-1], columns), np.int32), np.zeros(row_bounds[-1], np.intp)

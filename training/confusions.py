@@ -35,6 +35,15 @@ def _listed(path: Path) -> Iterator[tuple[str, str]]:
         yield from ((character, other) for other in "".join(others))
 
 
+def cores(splits: dict[str, list[str]]) -> dict[str, list[str]]:
+    """The rarest part in each way to split a character. That of a way with two parts comes first."""
+    uses = Counter(part for ways in splits.values() for part in set("".join(ways)))
+    return {
+        character: list(dict.fromkeys(min(way, key=uses.__getitem__) for way in sorted(ways, key=len)))
+        for character, ways in splits.items()
+    }
+
+
 def _families(splits: dict[str, list[str]]) -> Iterator[tuple[str, str]]:
     """Characters that differ by a radical: 贱, 溅, 践 and 戋."""
     uses = Counter(part for ways in splits.values() for part in set("".join(ways)))

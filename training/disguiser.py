@@ -20,8 +20,9 @@ from .sounds import HAN, emoji_words
 
 PAPER_MIX = dict.fromkeys(PAPER_BUGS, 1.0)
 FULL_MIX = PAPER_MIX | {
-    **{"Insert": 2, "PyConvert/1": 3.5, "Split/1": 1.5, "Sim2Trad/1": 0.2, "Sim2Trad/2": 0.3, "GlyphSim/1": 2},
-    **{"GlyphSim/2": 1.5, "PhoneticSim/1": 9, "PhoneticSim/2": 1.5, "NearSound": 1.5, "Picture": 2, "Martian": 1.2},
+    **{"Insert": 2, "PyConvert/1": 3.5, "Split/1": 2, "Sim2Trad/1": 0.2, "Sim2Trad/2": 0.3, "GlyphSim/1": 2.5},
+    **{"PyConvert/2": 1.3, "PyConvert/3": 1.5, "PyConvert/4": 1.3, "PyConvert/5": 1.3, "GlyphSim/3": 1.3},
+    **{"GlyphSim/2": 2, "PhoneticSim/1": 9, "PhoneticSim/2": 1.5, "NearSound": 1.5, "Picture": 2, "Martian": 1.2},
     **{"Radical": 1, "Swap": 0.5, "Mixture": 3, "Spaced": 0.7, "Initials": 0.4},
 }
 # A key word is known well enough to be read from less.

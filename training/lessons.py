@@ -14,6 +14,7 @@ from .disguiser import decorate
 from .folding import fold
 from .materials import Materials
 from .pairs import Pair, join, same
+from .sounds import emoji_words
 
 LONGEST = 160
 CLAUSE = re.compile(r"[^，。！？；,!?;\s]+[，。！？；,!?;\s]*")
@@ -25,7 +26,6 @@ FRAMES = {
     "slang": ("{}", "{}！", "真的{}", "{}啊"),
 }
 MARKS = "...。。。，，！！？？…~-_+=*#@/()【】“”:;\ufffd\ufffd\ufffd"
-FACES = range(0x1F600, 0x1F650)
 HARMLESS = {
     "noun": "天才 好人 学生 老师 大神 小可爱 宝贝 高手 新人 吃货 老乡 帅哥 美女 程序员 小朋友 人才 学霸 粉丝",
     "adj": "厉害 可爱 聪明 辛苦 温柔 认真 幸运 忙 快 困 棒 漂亮 有趣 年轻",
@@ -88,6 +88,8 @@ class LessonStream:
             for lesson in pools.get(source, [])[:8000]
             if lesson.target.max() < 0.05
         ]
+        in_terms = "".join(word for term in seed_data.terms() if term.kind != "slang" for word in term.stand_ins)
+        self._emoji = [symbol for symbol in emoji_words() if symbol not in in_terms]
         self._draws: dict[str, Callable[[Random], Lesson]] = {
             source: lambda rng, pool=pool: rng.choice(pool) for source, pool in pools.items() if pool
         }
@@ -109,7 +111,7 @@ class LessonStream:
         """Next to no content, which chat is full of and the corpora lack: marks, numbers, a few characters."""
         words = rng.choice(self._harmless).text if self._harmless else MARKS
         start = rng.randrange(len(words))
-        choices = (rng.choice(MARKS), str(rng.randrange(1000)), chr(rng.choice(FACES)), words[start : start + 2])
+        choices = (rng.choice(MARKS), str(rng.randrange(1000)), rng.choice(self._emoji), words[start : start + 2])
         parts = [part * rng.choice((1, 1, 2, 3, 6)) for part in rng.choices(choices, (5, 1, 2, 2), k=rng.randint(1, 2))]
         return Lesson("".join(parts), np.zeros(len(LABELS), np.float32))
 

@@ -1,6 +1,9 @@
-"""Train the fusion classifier on what the corrector makes of plain and disguised text."""
+"""Train the fusion classifier on plain and disguised text.
 
-from collections.abc import Sequence
+It reads the disguises uncorrected. The corrector restores nearly all that it was trained on, which would leave the
+classifier no practice at what gets past it.
+"""
+
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -19,7 +22,6 @@ from .corpora import LABELS
 from .initialise import start_encoder
 from .lessons import LONGEST, LessonStream
 from .loop import device, fit, masked_bce
-from .pairs import Pair
 from .run import Run
 
 PRETRAINING_TARGETS = 2500  # only the commonest characters are predicted
@@ -37,7 +39,6 @@ class ClassifierRecipe:
     learning_rate: float = 2e-3
     dropout: float = 0.15
     disguised_share: float = 0.4
-    uncorrected_share: float = 0.35  # of rows that skip the corrector, which does better on its training texts
     shares: dict[str, float] = field(default_factory=dict)  # how often each source is drawn
     trust: dict[str, float] = field(default_factory=dict)  # weight of a source's own label beside the teacher's score
 
@@ -56,23 +57,13 @@ class ClassifierRecipe:
         if self.pretraining_steps:
             _pretrain(model, run, self.pretraining_steps, run.folder / "pretraining.checkpoint")
         stream = LessonStream(run.materials, run.teacher_scores(), self.shares, self.trust, self.disguised_share)
-        corrector = corrector.to(device()).eval()
-
-        def read(drawn: Sequence[Pair], rng: Random, uncorrected_share: float) -> Tensor:
-            ids = torch.from_numpy(run.normaliser.rows([pair.written for pair in drawn], LONGEST)).to(device())
-            # The corrector leaves nearly all plain text alone, so only disguised rows are worth its time.
-            rows = [i for i, pair in enumerate(drawn) if pair.written != pair.aim and rng.random() > uncorrected_share]
-            if rows:
-                with torch.no_grad():
-                    corrected = corrector(ids[rows])[0][:, : ids.shape[1]]
-                ids[rows] = nn.functional.pad(corrected, (0, 0, 0, ids.shape[1] - corrected.shape[1]))
-            return ids
 
         def loss(step: int, tries: int = 1) -> Tensor:
             rng = Random(f"{tries} {step}")
             variants, wanted = zip(*(stream.variants(rng, tries) for _ in range(self.batch_rows)), strict=True)
             targets = torch.from_numpy(np.stack(wanted)).to(device())
-            ids = read([pair for pairs in variants for pair in pairs], rng, self.uncorrected_share * (tries == 1))
+            written = [pair.written for pairs in variants for pair in pairs]
+            ids = torch.from_numpy(run.normaliser.rows(written, LONGEST)).to(device())
             if tries > 1:
                 ids = _hardest(model, ids, [len(pairs) for pairs in variants], targets)
             characters = ids[:, :, CHARACTER]

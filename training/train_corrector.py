@@ -14,10 +14,10 @@ from ..models.networks import corrector as net
 from ..models.networks.corrector import Corrector, CorrectorShape, NoCorrector
 from ..models.networks.packing import pack, take, with_blank
 from ..models.normaliser import CHARACTER, UNKNOWN, Normaliser
-from . import pairs
+from . import corrector_tables, pairs
 from .disguiser import decorate
 from .folding import fold
-from .initialise import count_pairs, start_encoder
+from .initialise import start_encoder
 from .loop import device, fit
 from .materials import Materials
 from .pairs import NOISE, PART, UNCLEAR, Pair
@@ -46,7 +46,7 @@ class CorrectorRecipe:
         model, checkpoint = self.build(run.alphabet.tables.sizes), run.folder / "corrector.checkpoint"
         if not checkpoint.exists():
             start_encoder(model.encoder, run.alphabet, run.bert)
-            count_pairs(model, [text for text in run.materials.texts if text], run.normaliser)
+            corrector_tables.fill(model, run.materials, run.normaliser)
         stream = PairStream(run.materials, self)
 
         def loss(step: int) -> Tensor:
@@ -109,9 +109,10 @@ def _loss(model: Corrector, batch: pairs.Batch, normaliser: Normaliser, rng: np.
     wanted = np.select(cases, [net.KEEP, net.DELETE, net.MERGE, IGNORED], net.REPLACE)
     targets = pairs.character_ids(np.stack([aims, insertions], 1), normaliser)
     targets[(targets >= len(model.spellings)) | (targets == UNKNOWN)] = IGNORED
-    # Real stand-ins are often rare characters, which have only their sound and shape to go by.
-    forgotten = real.copy()
-    forgotten[real] = rng.random(len(aims)) < np.where(wanted == net.REPLACE, 0.02, 0.001)
+    # Real stand-ins are often rare or new, and have only their sound and shape to go by.
+    forgotten, characters = real.copy(), normaliser.tables.characters[batch.ids[real, CHARACTER]]
+    chances = np.where((wanted == net.REPLACE) & (characters > 0xFF), 0.15, 0.001)
+    forgotten[real] = rng.random(len(aims)) < chances
     batch.ids[forgotten, CHARACTER] = UNKNOWN
 
     def tensor(values: np.ndarray, blank: int) -> Tensor:
