@@ -9,15 +9,15 @@ from .normaliser import Folder
 from .policy import Policy, TermHits
 from .readers import Reader
 from .reading import Reading
-from .windows import Steps
+from .windows import Steps, suspected
 
 ACTIONS: tuple[Action, ...] = ("pass", "review", "block")
 SCORE_DECIMALS = 4
 # Text is heavily disguised when this many characters of a window are unresolved, and at least this share.
 DISGUISED_CHARACTERS = 3
 DISGUISED_SHARE = 0.1
-# Two will do where a score is this far towards its review threshold, since they may hide the rest.
-SUSPECT_SCORE = 0.4
+# Two will do if a score would reach its review threshold with these log-odds for each, since they may hide the rest.
+HIDDEN_EVIDENCE = 0.9
 
 
 # A text for one ensemble: its number in the batch, the text, the languages whose thresholds apply, its scene, and
@@ -80,7 +80,8 @@ def decide(items: Sequence[Item], reader: Reader, policy: Policy, model: str) ->
             escalate(verdicts[i], policy.rules.abstain, "abstain", texts[i])
         return verdicts
     heavy = reading.unresolved >= np.maximum(DISGUISED_CHARACTERS, DISGUISED_SHARE * reading.widths)
-    suspect = (reading.unresolved > 1) & (reading.scores >= SUSPECT_SCORE * thresholds[:, 0]).any(1)
+    at_worst = suspected(reading.scores, reading.unresolved, HIDDEN_EVIDENCE)
+    suspect = (reading.unresolved >= 2) & (at_worst >= thresholds[:, 0]).any(1)
     suspect[excused] = False
     for i in np.flatnonzero((heavy | suspect) & wary).tolist():
         if i not in hits or not hits[i].allowed or _outside(texts[i], hits[i]) >= DISGUISED_CHARACTERS:

@@ -44,3 +44,16 @@ def test_a_syllable_has_its_letters(filled):
     corrector, ids = filled
     counts = corrector.letters[ids("男")[0, PINYIN]].tolist()
     assert {chr(ord("a") + i): count for i, count in enumerate(counts) if count} == {"a": 1, "n": 2}
+
+
+WORDS = ["歧视", "恶心", "讨厌", "垃圾", "女性", "赌博", "骗子", "素质"]
+FRAME = "我觉得这件事和{}没有关系"
+
+
+@pytest.mark.parametrize("bug", ["PyConvert/1", "PyConvert/4"])
+def test_the_shipped_corrector_reads_pinyin_with_its_letters_in_order_or_swapped(tiny_data, reference, bug):  # noqa: F811
+    change = Materials(tiny_data).bugs[bug]
+    words = WORDS * 5
+    texts = [FRAME.format(change(word, Random(i)).text) for i, word in enumerate(words)]
+    restored = [word in verdict.corrected for word, verdict in zip(words, reference.check(texts), strict=True)]
+    assert sum(restored) >= 0.7 * len(words)

@@ -46,10 +46,10 @@ class CorrectorShape:
     speller_width: int = 384
     pair_buckets: int = 1_299_709
     family_buckets: int = 524_287
-    margin: float = 20.0  # in plain text, how much likelier than the text as written a replacement must be
-    disguised: float = 0.45  # the margin falls to 1 as this share of a row looks disguised
-    deletion: float = 0.7  # how likely a deletion must be
-    absorption: float = 0.4  # and a deletion or merge beside a replaced character
+    margin: float = 100.0  # in plain text, how much likelier than the text as written a replacement must be
+    disguised: float = 1.0  # the margin is at most this, divided by the share of a row that looks disguised
+    deletion: float = 0.85  # how likely a deletion must be
+    absorption: float = 0.5  # and a deletion or merge beside a replaced character
 
 
 class Spelling(NamedTuple):
