@@ -1,5 +1,6 @@
 """The Chinese corrector: its tables, and what the shipped one restores."""
 
+from dataclasses import replace
 from random import Random
 
 import pytest
@@ -11,12 +12,17 @@ from textshield.training import corrector_tables
 from textshield.training.materials import Materials
 from tiny_data import tiny_data  # noqa: F401
 
+SPLITS = "贱贝戋 钱金戋 财贝才 贩贝反 铜金同 银金艮 妈女马 好女子"
+
 
 @pytest.fixture(scope="module")
 def filled(tiny_data, reference):  # noqa: F811
     normaliser = reference.readers["zh"].normaliser
     corrector = Corrector(normaliser.tables.sizes, CorrectorShape()).eval()
-    corrector_tables.fill(corrector, Materials(tiny_data), normaliser)
+    materials = Materials(tiny_data)
+    materials.confusions = replace(materials.confusions, splits={way[0]: [way[1:]] for way in SPLITS.split()})
+    materials.key_words = ["贱人"]
+    corrector_tables.fill(corrector, materials, normaliser)
     return corrector, lambda text: torch.from_numpy(normaliser.rows([text], 20)[0]).long()
 
 
@@ -26,9 +32,9 @@ def test_a_family_holds_the_characters_that_share_a_component(filled):
     def kin(character):
         return set(corrector.members[corrector.families[ids(character)[0, GLYPH]].long()].flatten().tolist())
 
-    cheap, mother = ids("贱妈")[:, CHARACTER].tolist()
-    assert cheap in kin("溅") and cheap in kin("贱")
-    assert mother not in kin("溅") and kin("人") == {0}
+    cheap, wealth = ids("贱财")[:, CHARACTER].tolist()
+    assert cheap in kin("钱") and cheap in kin("贱")
+    assert wealth not in kin("贱") and kin("人") == {0}
 
 
 def test_pairs_are_counted_and_key_words_marked(filled):
